@@ -1,0 +1,128 @@
+// Package span shares the indexes of a slice among goroutines. Each takes
+// indexes from a span of its own without contention, and one that has none
+// steals half of another's, so no index waits behind a slow one.
+package span
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/tunny/tunny/internal/list"
+)
+
+// maxLen is what fits in half of a Span's word.
+const maxLen = math.MaxInt32
+
+// Span is a run of indexes. It only ever shrinks.
+type Span struct {
+	bounds atomic.Uint64 // next<<32 | end, both counted from base
+	base   int
+	owned  bool
+	_      [64]byte // keeps two owners off one cache line
+}
+
+func pack(next, end int) uint64 { return uint64(next)<<32 | uint64(end) }
+
+func unpack(bounds uint64) (next, end int) { return int(bounds >> 32), int(uint32(bounds)) }
+
+// Next takes the first index left. It needs no lock.
+func (s *Span) Next() (index int, ok bool) {
+	for {
+		bounds := s.bounds.Load()
+		next, end := unpack(bounds)
+		if next == end {
+			return 0, false
+		}
+		if s.bounds.CompareAndSwap(bounds, bounds+1<<32) {
+			return s.base + next, true
+		}
+	}
+}
+
+// Release gives up the span, so that the next Claim can have all of it. It
+// needs the Set's lock.
+func (s *Span) Release() { s.owned = false }
+
+func (s *Span) len() int {
+	next, end := unpack(s.bounds.Load())
+	return end - next
+}
+
+// steal takes the far half, rounded up.
+func (s *Span) steal() (base, n int) {
+	for {
+		bounds := s.bounds.Load()
+		next, end := unpack(bounds)
+		middle := next + (end-next)/2
+		if s.bounds.CompareAndSwap(bounds, pack(next, middle)) {
+			return s.base + middle, end - middle
+		}
+	}
+}
+
+// Set holds the spans of one slice. The caller guards its methods with a lock.
+// The zero value is empty.
+type Set struct {
+	spans list.List[Span]
+}
+
+// Fill adds the indexes from 0 to n-1.
+func (t *Set) Fill(n int) {
+	for base := 0; base < n; base += min(n-base, maxLen) {
+		t.add(base, min(n-base, maxLen))
+	}
+}
+
+func (t *Set) add(base, n int) *Span {
+	node := new(list.Node[Span])
+	node.Value.base = base
+	node.Value.bounds.Store(pack(0, n))
+	t.spans.PushBack(node)
+	return &node.Value
+}
+
+// Claim takes an index, and returns it with a span that is now the caller's.
+// The span is nil if no index is left.
+func (t *Set) Claim() (own *Span, index int) {
+	for !t.Empty() {
+		node := t.spans.Front()
+		node.Remove()
+		t.spans.PushBack(node)
+		own = &node.Value
+		if own.owned {
+			own = t.add(own.steal())
+		}
+		// The owner may have taken the last index first, leaving nothing to steal.
+		if index, ok := own.Next(); ok {
+			own.owned = true
+			return own, index
+		}
+	}
+	return nil, 0
+}
+
+// Empty reports whether every index has been taken.
+func (t *Set) Empty() bool {
+	for t.spans.Len() > 0 && t.spans.Front().Value.len() == 0 {
+		t.spans.Front().Remove()
+	}
+	return t.spans.Len() == 0
+}
+
+// Len returns the number of indexes left.
+func (t *Set) Len() (n int) {
+	for node := range t.spans.All() {
+		n += node.Value.len()
+	}
+	return n
+}
+
+// Drain takes all the indexes left, and returns their number.
+func (t *Set) Drain() (n int) {
+	for node := range t.spans.All() {
+		next, end := unpack(node.Value.bounds.Swap(0))
+		n += end - next
+		node.Remove()
+	}
+	return n
+}
