@@ -1,0 +1,157 @@
+package tunny
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tunny/tunny/internal/alarm"
+)
+
+const (
+	// interruptGrace is how long a caller waits for Interrupt to return.
+	interruptGrace = 3 * time.Millisecond
+	// interruptPatience is how long the worker does, once the job has ended.
+	interruptPatience = time.Second
+)
+
+var errInterruptStalled = errors.New("still blocked a second after the job ended; replacing the worker")
+
+// interrupter is a worker that is told of a cancel by a call, not by a context.
+type interrupter interface{ interrupt() }
+
+// abandonment is the settling of a job that is still running.
+type abandonment struct {
+	reason      error
+	settled     chan struct{}
+	interrupted chan struct{} // nil unless the worker is an interrupter
+	crashed     bool          // Interrupt did; valid once interrupted is closed
+}
+
+// interrupt fails the call that waits on retChan, if it is in line or its job is
+// running. If neither, an answer is on its way: the result, or word from a worker
+// that sees the cancel for itself.
+func (p *PoolOf[In, Out]) interrupt(req *workRequest[In, Out], retChan replyChan[Out], reason error) {
+	p.mu.Lock()
+	defer p.unlock()
+	if req.place != nil && req.place.Listed() {
+		p.answerLocked(req.place, failure{Cancelled, reason})
+	} else if w := req.worker; w != nil && w.isRunningForLocked(retChan) {
+		w.abandonLocked(reason)
+	}
+}
+
+func (w *workerWrapper[In, Out]) isRunningLocked() bool { return w.begun.Load() != w.ended }
+
+func (w *workerWrapper[In, Out]) isRunningForLocked(to recipient[Out]) bool {
+	return w.isRunningLocked() && w.job.to == to
+}
+
+// backOut undoes the start of a job that has not reached Process. It fails if
+// the job is abandoned already: it must then run, to meet its Interrupt.
+func (w *workerWrapper[In, Out]) backOut() bool {
+	w.pool.mu.Lock()
+	defer w.pool.mu.Unlock()
+	if w.abandonment == nil {
+		w.ended, w.started = w.begun.Load(), notStarted
+	}
+	return w.abandonment == nil
+}
+
+// abandonAt has the running job abandoned if it lasts until the deadline.
+func (w *workerWrapper[In, Out]) abandonAt(deadline time.Duration) {
+	if w.alarm == nil {
+		w.alarm = alarm.New(w.pool.epoch, w.checkDeadline)
+	}
+	w.alarm.RingBy(deadline)
+}
+
+// checkDeadline answers the alarm, which may have been set for an earlier job.
+func (w *workerWrapper[In, Out]) checkDeadline() {
+	p := w.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case !w.isRunningLocked():
+	case w.deadline <= p.now():
+		w.abandonLocked(ErrJobTimedOut)
+	default:
+		w.alarm.RingBy(w.deadline)
+	}
+}
+
+// abandonLocked settles the running job with reason.
+func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
+	p := w.pool
+	w.ended++
+	p.countLocked(w.job.kind, Cancelled, 1)
+
+	a := &abandonment{reason: reason, settled: make(chan struct{})}
+	worker, interruptible := w.worker.(interrupter)
+	if interruptible {
+		a.interrupted = make(chan struct{})
+	}
+	w.abandonment = a
+	go func() {
+		defer close(a.settled)
+		now := p.now()
+		if interruptible {
+			a.interrupt(worker, &p.cfg)
+		}
+		p.deliver(&w.job, &result[Out]{failure: failure{Cancelled, reason}}, w.started, now)
+	}()
+}
+
+// interrupt calls Interrupt, and waits for it unless it blocks.
+func (a *abandonment) interrupt(worker interrupter, cfg *config) {
+	called := make(chan struct{})
+	go func() {
+		defer close(a.interrupted)
+		guard(func() error {
+			close(called)
+			worker.interrupt()
+			return nil
+		}, func(err error) {
+			a.crashed = true
+			cfg.reportFrom("Interrupt", err)
+		})
+	}()
+	<-called // time spent waiting for a CPU is not Interrupt's
+	closedWithin(a.interrupted, interruptGrace)
+}
+
+// finishAbandoned holds the worker, whose job has ended with r, until nothing
+// aimed at that job can hit the next one.
+func (w *workerWrapper[In, Out]) finishAbandoned(a *abandonment, r *result[Out]) step {
+	p := w.pool
+	if r.outcome == Panicked {
+		p.cfg.report(r.err)
+	}
+	switch {
+	case a.interrupted == nil:
+	case !closedWithin(a.interrupted, interruptPatience):
+		w.broken = true
+		p.cfg.reportFrom("Interrupt", errInterruptStalled)
+	case a.crashed:
+		w.broken = true
+	}
+	<-a.settled
+	*r = result[Out]{failure: failure{Cancelled, a.reason}}
+
+	p.mu.Lock()
+	w.abandonment = nil
+	ctx, next := w.forgetJob(), w.standByLocked(failure{})
+	p.unlock()
+	ctx.end()
+	return next
+}
+
+func closedWithin(c <-chan struct{}, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-c:
+		return true
+	case <-timer.C:
+		return false
+	}
+}

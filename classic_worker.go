@@ -1,0 +1,71 @@
+package tunny
+
+import (
+	"context"
+	"errors"
+)
+
+// Worker is a classic worker: state that serves one job at a time. Interrupt
+// aside, its methods are called from one goroutine.
+type Worker interface {
+	// Process runs a job and returns its result.
+	Process(any) any
+
+	// BlockUntilReady is called at the start and after each job. The worker gets
+	// no job, and is not terminated, until it returns.
+	BlockUntilReady()
+
+	// Interrupt asks a job whose caller has given up to return. It is called at
+	// most once for a job, from another goroutine, and may come just as Process
+	// begins or ends. The worker does nothing more until it returns; one that
+	// still blocks a second after the job ended has the worker replaced.
+	Interrupt()
+
+	// Terminate is called once, when the worker leaves the pool.
+	Terminate()
+}
+
+// classicWorker gives a Worker the methods that the engine looks for.
+type classicWorker struct{ worker Worker }
+
+func (c classicWorker) Process(_ context.Context, payload any) (any, error) {
+	return c.worker.Process(payload), nil
+}
+
+func (c classicWorker) Ready(context.Context) error {
+	c.worker.BlockUntilReady()
+	return nil
+}
+
+func (c classicWorker) interrupt() { c.worker.Interrupt() }
+
+func (c classicWorker) Close() { c.worker.Terminate() }
+
+var errNilWorker = errors.New("tunny: ctor returned a nil worker")
+
+// New returns a classic pool of n workers. It calls ctor for each, one at a
+// time, on the calling goroutine; later calls never overlap either.
+//
+// It panics if n is negative, ctor is nil or opts has [WithInline]. If ctor
+// panics or returns nil, New terminates the workers already built and panics.
+func New(n int, ctor func() Worker, opts ...Option) *Pool {
+	must(ctor != nil, "ctor is a nil function")
+	turn := make(chan struct{}, 1) // unlike a mutex, lets time pass in a synctest bubble
+	p := newPool(n, recipe[any, any]{
+		classic: true,
+		ctor: func(context.Context) (WorkerOf[any, any], error) {
+			turn <- struct{}{}
+			defer func() { <-turn }()
+			worker := ctor()
+			if worker == nil {
+				return nil, errNilWorker
+			}
+			return classicWorker{worker}, nil
+		},
+	}, opts)
+	must(!p.cfg.inline, "New cannot take WithInline: an inline caller is not free to call Interrupt")
+	if err := p.startAndWait(); err != nil {
+		panic(withStack(err))
+	}
+	return &Pool{p}
+}

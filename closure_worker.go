@@ -1,0 +1,32 @@
+package tunny
+
+import "context"
+
+// closureWorker is a function as a worker. It has no state and no hooks, so one
+// serves the whole pool.
+type closureWorker[In, Out any] func(context.Context, In) (Out, error)
+
+func (f closureWorker[In, Out]) Process(ctx context.Context, in In) (Out, error) {
+	return f(ctx, in)
+}
+
+// NewFuncOf returns a pool that runs f at most n times at once. It panics if n
+// is negative or f is nil.
+func NewFuncOf[In, Out any](n int, f func(context.Context, In) (Out, error), opts ...Option) *PoolOf[In, Out] {
+	must(f != nil, "f is a nil function")
+	return newPool(n, recipe[In, Out]{shared: closureWorker[In, Out](f)}, opts).start()
+}
+
+// classicClosureWorker is a closureWorker with the classic signature.
+type classicClosureWorker func(any) any
+
+func (f classicClosureWorker) Process(_ context.Context, payload any) (any, error) {
+	return f(payload), nil
+}
+
+// NewFunc returns a classic pool that runs f at most n times at once. It panics
+// if n is negative or f is nil.
+func NewFunc(n int, f func(any) any, opts ...Option) *Pool {
+	must(f != nil, "f is a nil function")
+	return &Pool{newPool(n, recipe[any, any]{shared: classicClosureWorker(f), classic: true}, opts).start()}
+}

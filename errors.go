@@ -1,0 +1,84 @@
+package tunny
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// The pool returns these errors unwrapped, except inside a [JobError].
+var (
+	// ErrPoolNotRunning means that the pool was closed before it accepted the
+	// job, or gave the job up: Shutdown ran out of time, or Close found size 0.
+	ErrPoolNotRunning = errors.New("the pool is not running")
+
+	// ErrJobNotFunc is the result of giving a [NewCallback] pool a payload that
+	// is not a func().
+	ErrJobNotFunc = errors.New("generic worker not given a func()")
+
+	// ErrWorkerClosed means that the job ended with no result, by runtime.Goexit.
+	ErrWorkerClosed = errors.New("worker was closed")
+
+	// ErrJobTimedOut means that the timeout of [Pool.ProcessTimed] or of
+	// [WithJobTimeout] passed.
+	ErrJobTimedOut = errors.New("job request timed out")
+
+	// ErrOverloaded means that the pool refused the job, which never started.
+	ErrOverloaded = errors.New("the pool is overloaded")
+
+	// ErrWorkerBroken is for a job to wrap in its error, to have its worker
+	// closed and replaced.
+	ErrWorkerBroken = errors.New("worker is broken")
+)
+
+// PanicError is a panic recovered from a job, a constructor or a hook.
+type PanicError struct {
+	Value any    // what was passed to panic
+	Stack []byte // the stack of the goroutine that panicked
+}
+
+// Error prints the value without the stack, so it is fit to show to a client.
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// Unwrap returns the value if it is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+func newPanicError(value any) *PanicError {
+	return &PanicError{Value: value, Stack: debug.Stack()}
+}
+
+// JobError is the failure of one job among many, with the input that failed.
+type JobError struct {
+	Input any
+	Err   error
+}
+
+// Error prints Err and never Input, which may be large or secret.
+func (e *JobError) Error() string { return fmt.Sprintf("job failed: %v", e.Err) }
+
+// Unwrap returns Err.
+func (e *JobError) Unwrap() error { return e.Err }
+
+// withStack prepares err to be raised as a panic: the runtime prints only the
+// stack that raises it, which says nothing of a panic recovered elsewhere.
+func withStack(err error) error {
+	if panicked, ok := errors.AsType[*PanicError](err); ok {
+		return fmt.Errorf("%w\n\n%s", err, panicked.Stack)
+	}
+	return err
+}
+
+// must panics, naming the argument, when a caller breaks a precondition.
+func must(ok bool, complaint string) {
+	if !ok {
+		panic(errors.New("tunny: " + complaint))
+	}
+}
+
+func mustHaveContext(ctx context.Context) { must(ctx != nil, "ctx is a nil context") }
+
+func mustBeSize(n int) { must(n >= 0, "size n is negative") }

@@ -1,0 +1,5 @@
+//go:build !race
+
+package tunny_test
+
+const raceDetector = false

@@ -1,0 +1,203 @@
+package tunny_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tunny/tunny"
+)
+
+func TestQueuedJobsStartInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, tunny.WithQueueSize(10))
+		var order log[int]
+		var want []int
+		for i := range 500 {
+			require.NoError(t, p.Go(background, note(&order, i)))
+			want = append(want, i)
+		}
+		p.Close()
+		assert.Equal(t, want, order.all())
+	})
+}
+
+func TestTrySubmitAcceptsExactlyTheWorkersAndTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, queueSize := range []int{0, 1, 5} {
+			for _, opts := range [][]tunny.Option{nil, {tunny.WithIdleTimeout(time.Minute, 1)}} {
+				p := newPool(t, 4, append(opts, tunny.WithQueueSize(queueSize))...)
+				g := newGate(t)
+				for range 4 + queueSize {
+					require.NoError(t, errOf(p.TrySubmit(background, g.hold)))
+				}
+				assert.Same(t, tunny.ErrOverloaded, errOf(p.TrySubmit(background, g.hold)))
+				synctest.Wait()
+				assert.Equal(t, tunny.Stats{Size: 4, Workers: 4, Busy: 4, Queued: queueSize, Rejected: 1}, p.Stats())
+			}
+		}
+	})
+}
+
+func TestWithNoQueueALoneProducerIsNeverRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, tunny.WithQueueSize(0))
+		for range 3000 {
+			f, err := p.TrySubmit(background, give(1))
+			require.NoError(t, err)
+			require.NoError(t, errOf(f.Wait(background)))
+		}
+	})
+}
+
+func TestBlockedProducersGetRoomInOrderAsItComes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, queueSize := range []int{0, 1} {
+			p := newPool(t, 1, tunny.WithQueueSize(queueSize))
+			for range 1 + queueSize {
+				submit(background, t, p, sleep(time.Second))
+			}
+			begin := time.Now()
+			produce := func() (time.Duration, error) {
+				err := p.Go(background, sleep(time.Second))
+				return time.Since(begin), err
+			}
+			first, second := start(produce), start(produce)
+			require.NoError(t, errors.Join(first.wait(), second.wait()))
+			assert.Equal(t, time.Second, first.out)
+			assert.Equal(t, 2*time.Second, second.out)
+		}
+	})
+}
+
+func TestAProducerThatGivesUpLeavesNoJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs atomic.Int64
+		p := newPool(t, 1, tunny.WithQueueSize(0))
+		g := occupy(t, p, 1)
+		assert.Equal(t, context.DeadlineExceeded, p.Go(timeout(t, time.Second), count(&runs)))
+		assert.Equal(t, context.DeadlineExceeded, errOf(p.Submit(timeout(t, time.Second), count(&runs))))
+		g.open()
+		p.Close()
+		assert.Zero(t, runs.Load())
+	})
+}
+
+func TestAJobCancelledInTheQueueSettlesAndFreesItsPlaceAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs atomic.Int64
+		p := newPool(t, 1, tunny.WithQueueSize(1))
+		g := occupy(t, p, 1)
+		ctx, cancel := context.WithCancel(background)
+		f := submit(ctx, t, p, count(&runs))
+		producer := start(func() (int, error) { return 0, p.Go(background, give(1)) })
+		cancel()
+		assert.True(t, ready(f.Done()))
+		assert.True(t, producer.returned())
+		assert.Same(t, context.Canceled, errOf(f.Wait(background)))
+		g.open()
+		p.Close()
+		assert.Zero(t, runs.Load())
+	})
+}
+
+func TestAFutureSettlesWithItsContextWhileItsJobRunsOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		begin := time.Now()
+		require.Error(t, errOf(submit(timeout(t, time.Second), t, p, sleep(time.Hour)).Wait(background)))
+		assert.Equal(t, time.Second, time.Since(begin))
+	})
+}
+
+func TestACancelAsAJobEndsDoesNotHitTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		for range 500 {
+			submit(timeout(t, time.Second), t, p, sleep(time.Second))
+			require.NoError(t, errOf(submit(background, t, p, sleep(time.Second)).Wait(background)))
+		}
+	})
+}
+
+func TestGivingUpOnAWaitDoesNotAffectTheJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := submit(background, t, newPool(t, 1), sleep(time.Minute))
+		assert.Equal(t, context.DeadlineExceeded, errOf(f.Wait(timeout(t, time.Second))))
+		<-f.Done()
+		for range 2 {
+			out, err := f.Wait(cancelled())
+			require.NoError(t, err)
+			assert.Equal(t, 1, out)
+		}
+	})
+}
+
+func TestAnAcceptedGoJobOutlivesItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		g := occupy(t, p, 1)
+		ctx, cancel := context.WithCancel(background)
+		var seen log[error]
+		require.NoError(t, p.Go(ctx, func(ctx context.Context) (int, error) {
+			seen.add(ctx.Err())
+			return 0, nil
+		}))
+		cancel()
+		g.open()
+		p.Close()
+		assert.Equal(t, []error{nil}, seen.all())
+	})
+}
+
+func TestAFailedGoJobIsReportedAtOnceWithItsInputUnprinted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		errs, handler := handled()
+		p := tunny.NewFuncOf(1, func(context.Context, string) (int, error) { return 0, errBoom }, handler)
+		defer p.Close()
+		require.NoError(t, p.Go(background, "secret"))
+		synctest.Wait()
+		require.Equal(t, []error{&tunny.JobError{Input: "secret", Err: errBoom}}, errs.all())
+		assert.NotContains(t, errs.all()[0].Error(), "secret")
+	})
+}
+
+func TestManyWorkersOnASmallQueueNeverStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs atomic.Int64
+		p := newPool(t, 100, tunny.WithQueueSize(5))
+		for range 30000 {
+			require.NoError(t, p.Go(background, count(&runs)))
+		}
+		synctest.Wait()
+		assert.EqualValues(t, 30000, runs.Load())
+	})
+}
+
+func TestCallsQueuedJobsAndMapsTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, opts := range [][]tunny.Option{nil, {tunny.WithInline()}} {
+			p := newPool(t, 1, opts...)
+			g := occupy(t, p, 1)
+			var order log[string]
+			for range 10 {
+				process(background, p, note(&order, "call"))
+				require.NoError(t, p.Go(background, note(&order, "queued")))
+			}
+			start(func() ([]int, error) { return p.Map(background, slices.Repeat([]task{note(&order, "item")}, 10)) })
+			g.open()
+			synctest.Wait()
+			require.Len(t, order.all(), 30)
+			for round := range slices.Chunk(order.all(), 3) {
+				assert.ElementsMatch(t, []string{"call", "queued", "item"}, round)
+			}
+		}
+	})
+}
