@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tunny/tunny"
+)
+
+func post(pool *tunny.PoolOf[string, string], body string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	handler(pool)(w, httptest.NewRequest(http.MethodPost, "/hash", strings.NewReader(body)))
+	return w
+}
+
+func TestAPasswordIsHashedUnlessItIsMissingOrTooLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := tunny.NewFuncOf(1, hashPassword)
+		defer pool.Close()
+		assert.Regexp(t, `^pbkdf2-sha256\$600000\$\w+\$[0-9a-f]{64}\n$`, post(pool, "secret").Body.String())
+		assert.Equal(t, http.StatusBadRequest, post(pool, "").Code)
+		assert.Equal(t, http.StatusRequestEntityTooLarge, post(pool, strings.Repeat("x", maxPassword+1)).Code)
+	})
+}
+
+func TestARequestThatGetsNoWorkerIsToldToRetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, maxWaiting := range []int{0, 1} {
+			pool := tunny.NewFuncOf(0, hashPassword, tunny.WithMaxWaiting(maxWaiting))
+			w := post(pool, "secret")
+			assert.Equal(t, http.StatusServiceUnavailable, w.Code)
+			assert.Equal(t, "1", w.Header().Get("Retry-After"))
+			pool.Close()
+		}
+	})
+}
+
+func TestStoppingFinishesTheRequestUnderWay(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	pool := tunny.NewFuncOf(1, func(context.Context, string) (string, error) {
+		stop()
+		for { // until the server has begun to stop
+			conn, err := net.Dial("tcp", listener.Addr().String())
+			if err != nil {
+				return "hashed", nil //nolint:nilerr // the refusal is what it waits for
+			}
+			conn.Close()
+		}
+	})
+	served := make(chan error)
+	go func() { served <- serve(ctx, listener, pool) }()
+
+	response, err := http.Post("http://"+listener.Addr().String()+"/hash", "text/plain", strings.NewReader("secret"))
+	require.NoError(t, err)
+	defer response.Body.Close()
+	assert.Equal(t, http.StatusOK, response.StatusCode)
+	assert.NoError(t, <-served)
+}
