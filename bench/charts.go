@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"image/color"
+	"slices"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/plotutil"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+)
+
+var (
+	blue  = color.RGBA{0x1f, 0x6f, 0xb4, 0xff}
+	red   = color.RGBA{0xc8, 0x3c, 0x28, 0xff}
+	black = color.Gray{0x30}
+	grey  = color.Gray{0x90}
+)
+
+func newPlot(title, xLabel string, xTicks ...float64) *plot.Plot {
+	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
+	p := plot.New()
+	p.Title.Text, p.Title.Padding = title, 8
+	p.X.Label.Text, p.X.Scale = xLabel, plot.LogScale{}
+	var ticks plot.ConstantTicks
+	for _, x := range xTicks {
+		ticks = append(ticks, plot.Tick{Value: x, Label: fmt.Sprintf("%gx", x)})
+	}
+	p.X.Tick.Marker = ticks
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xe4}, color.Gray{0xe4}
+	p.Add(grid)
+	return p
+}
+
+// drawRatios draws a dot for each shape whose jobs do nothing.
+func drawRatios(outcomes []outcome, path string) error {
+	p := newPlot("Speed on empty jobs: one dot for each shape of load", "the best peer's time over ours (right of 1x, we are faster)", 0.1, 0.25, 0.5, 1, 2, 4, 8)
+	var paths []string
+	var dots plotter.XYs
+	for _, o := range slices.Backward(outcomes) {
+		if o.shape.job > 0 {
+			continue
+		}
+		if !slices.Contains(paths, o.path) {
+			paths = append(paths, o.path)
+		}
+		dots = append(dots, plotter.XY{X: o.ratio(), Y: float64(slices.Index(paths, o.path))})
+	}
+	even := must(plotter.NewLine(plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: float64(len(paths)) - 0.5}}))
+	even.Color = black
+	scatter := must(plotter.NewScatter(dots))
+	scatter.GlyphStyleFunc = func(i int) draw.GlyphStyle {
+		style := draw.GlyphStyle{Color: blue, Radius: 3, Shape: draw.CircleGlyph{}}
+		if dots[i].X < 1 {
+			style.Color = red
+		}
+		return style
+	}
+	p.Add(even, scatter)
+	p.NominalY(paths...)
+	p.X.Min, p.X.Max = p.X.Min/1.2, p.X.Max*1.2
+	return p.Save(8*vg.Inch, 5*vg.Inch, path)
+}
+
+func drawOverload(curves []curve, path string) error {
+	p := newPlot(fmt.Sprintf("Answers in time: jobs of %v, deadlines of %v", meanJob, callDeadline), "offered load, as a multiple of capacity", loads...)
+	p.Y.Label.Text = "share of capacity"
+	p.Y.Tick.Marker = plot.ConstantTicks{{Value: 0, Label: "0"}, {Value: 0.25, Label: "25%"}, {Value: 0.5, Label: "50%"}, {Value: 0.75, Label: "75%"}, {Value: 1, Label: "100%"}}
+	for i, c := range curves {
+		if c.traffic != traffics[0] {
+			continue
+		}
+		var points plotter.XYs
+		for j, t := range c.trials {
+			points = append(points, plotter.XY{X: loads[j], Y: t.inTime})
+		}
+		line, marks := must(plotter.NewLine(points)), must(plotter.NewScatter(points))
+		line.Color, marks.Color, marks.Shape, marks.Radius = grey, black, plotutil.Shape(i-1+len(plotutil.DefaultGlyphShapes)), 3.5
+		if c.server == sheddingName {
+			line.Color, line.Width, marks.Color, marks.Shape = blue, 2.5, blue, draw.CircleGlyph{}
+		}
+		p.Add(line, marks)
+		p.Legend.Add(c.server, line, marks)
+	}
+	p.Legend.YOffs, p.Legend.XOffs = 1.1*vg.Inch, -0.2*vg.Inch
+	p.Y.Min, p.Y.Max, p.X.Min, p.X.Max = 0, 1.08, 0.65, 11
+	return p.Save(7*vg.Inch, 4*vg.Inch, path)
+}
