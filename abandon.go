@@ -7,17 +7,13 @@ import (
 	"github.com/tunny/tunny/internal/alarm"
 )
 
-const (
-	// interruptGrace is how long a caller waits for Interrupt to return.
-	interruptGrace = 3 * time.Millisecond
-	// interruptPatience is how long the worker does, once the job has ended.
-	interruptPatience = time.Second
-)
+// interruptPatience is how long a worker waits for Interrupt once the job has ended.
+const interruptPatience = time.Second
 
 var errInterruptStalled = errors.New("still blocked a second after the job ended; replacing the worker")
 
 // interrupter is a worker that is told of a cancel by a call, not by a context.
-type interrupter interface{ interrupt() }
+type interrupter interface{ interruptJob() error }
 
 // abandonment is the settling of a job that is still running.
 type abandonment struct {
@@ -27,7 +23,7 @@ type abandonment struct {
 	crashed     bool          // Interrupt did; valid once interrupted is closed
 }
 
-// interrupt fails the call that waits on retChan, if it is in line or its job is
+// interrupt fails whoever waits on retChan, if it is still on a list or its job is
 // running. If neither, an answer is on its way: the result, or word from a worker
 // that sees the cancel for itself.
 func (p *PoolOf[In, Out]) interrupt(req *workRequest[In, Out], retChan replyChan[Out], reason error) {
@@ -69,7 +65,7 @@ func (w *workerWrapper[In, Out]) abandonAt(deadline time.Duration) {
 func (w *workerWrapper[In, Out]) checkDeadline() {
 	p := w.pool
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	defer p.unlock()
 	switch {
 	case !w.isRunningLocked():
 	case w.deadline <= p.now():
@@ -95,28 +91,16 @@ func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
 		defer close(a.settled)
 		now := p.now()
 		if interruptible {
-			a.interrupt(worker, &p.cfg)
+			startAndWaitUpTo(hookGrace, func() {
+				defer close(a.interrupted)
+				guard(worker.interruptJob, func(err error) {
+					a.crashed = true
+					p.cfg.reportFrom("Interrupt", err)
+				})
+			})
 		}
 		p.deliver(&w.job, &result[Out]{failure: failure{Cancelled, reason}}, w.started, now)
 	}()
-}
-
-// interrupt calls Interrupt, and waits for it unless it blocks.
-func (a *abandonment) interrupt(worker interrupter, cfg *config) {
-	called := make(chan struct{})
-	go func() {
-		defer close(a.interrupted)
-		guard(func() error {
-			close(called)
-			worker.interrupt()
-			return nil
-		}, func(err error) {
-			a.crashed = true
-			cfg.reportFrom("Interrupt", err)
-		})
-	}()
-	<-called // time spent waiting for a CPU is not Interrupt's
-	closedWithin(a.interrupted, interruptGrace)
 }
 
 // finishAbandoned holds the worker, whose job has ended with r, until nothing
@@ -143,15 +127,4 @@ func (w *workerWrapper[In, Out]) finishAbandoned(a *abandonment, r *result[Out])
 	p.unlock()
 	ctx.end()
 	return next
-}
-
-func closedWithin(c <-chan struct{}, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-c:
-		return true
-	case <-timer.C:
-		return false
-	}
 }

@@ -37,7 +37,10 @@ func (c classicWorker) Ready(context.Context) error {
 	return nil
 }
 
-func (c classicWorker) interrupt() { c.worker.Interrupt() }
+func (c classicWorker) interruptJob() error {
+	c.worker.Interrupt()
+	return nil
+}
 
 func (c classicWorker) Close() { c.worker.Terminate() }
 

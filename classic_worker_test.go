@@ -183,3 +183,16 @@ func TestAnInterruptThatPanicsIsReportedAndCostsTheWorker(t *testing.T) {
 		assert.ErrorAs(t, errs.all()[0], new(*tunny.PanicError))
 	})
 }
+
+func TestAGoexitInTheConstructorLeavesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f classicFactory
+		f.onBuild = func() {
+			if f.built.Load() == 1 {
+				runtime.Goexit()
+			}
+		}
+		startFunc(func() { tunny.New(3, f.build) })
+		assert.EqualValues(t, 1, f.terminated.Load())
+	})
+}

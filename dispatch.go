@@ -39,8 +39,8 @@ func (p *PoolOf[In, Out]) dispatch(w *workerWrapper[In, Out]) step {
 
 func (p *PoolOf[In, Out]) dispatchLocked(w *workerWrapper[In, Out]) step {
 	p.checkInLocked(w)
-	// The queue has counted a woken worker as room, so the line cannot have it.
-	forBacklog := w.phase == woken
+	// A job accepted beyond the queue's size was promised a woken worker.
+	promised := w.phase == woken && p.queue.jobs.Len() > p.cfg.queueSize
 	if w.phase == leaving || p.surplusLocked() > 0 {
 		p.setPhaseLocked(w, leaving)
 		return leave
@@ -51,7 +51,7 @@ func (p *PoolOf[In, Out]) dispatchLocked(w *workerWrapper[In, Out]) step {
 	}
 	p.setPhaseLocked(w, serving)
 
-	if p.line.Len()|p.maps.Len() == 0 { // no turns to take
+	if p.queueHasNoRivalLocked() {
 		if p.dequeueLocked(w) {
 			return runJob
 		}
@@ -59,7 +59,7 @@ func (p *PoolOf[In, Out]) dispatchLocked(w *workerWrapper[In, Out]) step {
 		for range sources {
 			from := p.turn
 			p.turn = sourceAfter[from]
-			if from == fromLine && p.line.Len() > 0 && !forBacklog {
+			if from == fromLine && p.line.Len() > 0 && !promised {
 				break
 			}
 			if from == fromQueue && p.dequeueLocked(w) || from == fromMaps && p.joinMapLocked(w) {
@@ -98,7 +98,10 @@ func (w *workerWrapper[In, Out]) standByLocked(f failure) step {
 	switch {
 	case p.surplusLocked() > 0:
 		p.dismissLocked(w)
-	case w.readier != nil && next == getReady, !w.fit(), w.job.isReported(f):
+	case !w.fit():
+		p.replaced++
+		p.setPhaseLocked(w, leaving)
+	case w.readier != nil && next == getReady, w.job.isReported(f):
 		p.setPhaseLocked(w, readying)
 	default:
 		// Only an observer is in the way. Count w as available, or its caller's
@@ -110,8 +113,10 @@ func (w *workerWrapper[In, Out]) standByLocked(f failure) step {
 
 // hasBacklogLocked reports whether any job but a blocking call waits to start.
 func (p *PoolOf[In, Out]) hasBacklogLocked() bool {
-	return p.queue.jobs.Len()|p.queue.blocked.Len()|p.maps.Len() != 0
+	return p.queue.jobs.Len() > 0 || p.queue.blocked.Len() > 0 || p.maps.Len() > 0
 }
+
+func (p *PoolOf[In, Out]) queueHasNoRivalLocked() bool { return p.line.Len() == 0 && p.maps.Len() == 0 }
 
 func (p *PoolOf[In, Out]) hasWorkLocked() bool { return p.line.Len() > 0 || p.hasBacklogLocked() }
 

@@ -51,6 +51,12 @@ func newPanicError(value any) *PanicError {
 	return &PanicError{Value: value, Stack: debug.Stack()}
 }
 
+// isPanic reports whether guard made err from a panic.
+func isPanic(err error) bool {
+	_, ok := err.(*PanicError) //nolint:errorlint // one that is wrapped was only returned
+	return ok
+}
+
 // JobError is the failure of one job among many, with the input that failed.
 type JobError struct {
 	Input any

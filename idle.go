@@ -18,7 +18,10 @@ func (p *PoolOf[In, Out]) mayLackWorkersLocked() bool {
 
 // unmetDemandLocked returns how many workers to start for the jobs that wait.
 func (p *PoolOf[In, Out]) unmetDemandLocked() int {
-	coming := p.census[building] + p.census[warming] + p.census[woken] + p.census[returning]
+	coming := p.census[building] + p.census[warming] + p.census[woken]
+	if p.cfg.idleTimeout > 0 { // then a worker is dear enough to wait out an observer
+		coming += p.census[returning]
+	}
 	unmet := p.line.Len() + p.queue.jobs.Len() + p.queue.blocked.Len() + p.unstartedItemsLocked() - coming - p.idleLocked()
 	if p.shared != nil {
 		return min(unmet, 1-p.census[woken]) // with no constructor to wait for, each can start the next

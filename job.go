@@ -30,6 +30,8 @@ const (
 	streamJob
 )
 
+func (k jobKind) blocks() bool { return k == blockingCall || k == inlineCall }
+
 // job is one input on its way through the pool.
 type job[In, Out any] struct {
 	ctx      context.Context
@@ -114,7 +116,7 @@ func (p *PoolOf[In, Out]) refuse(j *job[In, Out], f failure) error {
 // countLocked is the first half of settling accepted jobs, and deliver is the
 // second. So whoever gets a result finds the accounts up to date.
 func (p *PoolOf[In, Out]) countLocked(kind jobKind, outcome Outcome, n int) {
-	if kind <= inlineCall {
+	if kind.blocks() {
 		p.calls -= int64(n)
 	} else {
 		p.asyncJobs -= int64(n)
@@ -135,7 +137,15 @@ func (j *job[In, Out]) isReported(f failure) bool {
 func (p *PoolOf[In, Out]) deliver(j *job[In, Out], r *result[Out], started, ended time.Duration) {
 	err := r.err
 	if err != nil {
-		err = p.announce(j, r.failure)
+		err = j.fail(r.failure)
+	}
+	if j.isReported(r.failure) {
+		report := r.err
+		if j.kind == goJob {
+			report = err
+		}
+		reported := p.cfg.startReport(report)
+		defer func() { <-reported }()
 	}
 	if j.to != nil {
 		defer j.to.deliver(r.out, err) // even if an observer calls runtime.Goexit
@@ -146,21 +156,15 @@ func (p *PoolOf[In, Out]) deliver(j *job[In, Out], r *result[Out], started, ende
 	p.observe(j.ctx, JobInfo{Outcome: r.outcome, Wait: started - j.arrived, Run: ended - started, Err: r.err})
 }
 
-// announce tells a job's batch and the error handler of its failure, as far as
-// it concerns them, and returns the error for the job's recipient.
-func (p *PoolOf[In, Out]) announce(j *job[In, Out], f failure) error {
+// fail aborts the job's batch, if its failure does that, and returns the error
+// for the job's recipient.
+func (j *job[In, Out]) fail(f failure) error {
 	err := f.err
 	if j.kind == goJob || j.batch != nil && f.ofOwnMaking() {
 		err = &JobError{Input: j.in, Err: f.err}
 	}
 	if j.batch != nil && (j.kind != streamJob || !f.ofOwnMaking()) {
 		j.batch.abort(err)
-	}
-	switch {
-	case j.kind == goJob:
-		p.cfg.report(err)
-	case f.outcome == Panicked:
-		p.cfg.report(f.err)
 	}
 	return err
 }

@@ -23,7 +23,7 @@ const (
 	readying               // past a job, and in Ready or otherwise held up
 	returning              // past a job, and about to ask for another
 	serving                // idle, or with a job
-	woken                  // on its way from idle to dispatch
+	woken                  // on its way to dispatch, from idle or from its constructor
 	leaving                // will take no further job
 	phases
 )
@@ -36,7 +36,7 @@ type life struct {
 	cancel  context.CancelFunc
 	readier readier // nil if the worker has no Ready
 
-	backoff time.Duration // to wait before building; zero unless the last attempt failed
+	backoff time.Duration // to wait before building; zero unless its predecessor failed
 	founded chan<- error  // if not nil, New or NewOf waits here for the constructor
 	failure error         // of the constructor or the first Ready
 
@@ -94,7 +94,7 @@ func (w *workerWrapper[In, Out]) build() {
 		return err
 	}, func(err error) {
 		w.failure = err
-		if _, panicked := errors.AsType[*PanicError](err); panicked || w.founded == nil {
+		if isPanic(err) || w.founded == nil {
 			w.reportUnlessDismissed("worker constructor", err)
 		}
 	})
@@ -150,8 +150,7 @@ func (w *workerWrapper[In, Out]) getReady() step {
 // reportUnlessDismissed reports an error from a hook that was given w.ctx,
 // unless it only says that the pool ended that context.
 func (w *workerWrapper[In, Out]) reportUnlessDismissed(hook string, err error) {
-	_, panicked := errors.AsType[*PanicError](err)
-	if panicked || w.ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+	if isPanic(err) || w.ctx.Err() == nil || !errors.Is(err, context.Canceled) {
 		w.pool.cfg.reportFrom(hook, err)
 	}
 }

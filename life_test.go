@@ -3,6 +3,7 @@ package tunny_test
 import (
 	"context"
 	"math"
+	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -339,5 +340,24 @@ func TestAMaxAgeShorterThanReadyStillLetsJobsRun(t *testing.T) {
 		}}
 		p := f.pool(t, 1, tunny.WithMaxAge(time.Millisecond))
 		assert.NoError(t, errOf(p.Process(timeout(t, time.Minute), give(1))))
+	})
+}
+
+func TestANilPointerReturnedAsAnErrorCostsOneJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var err *os.PathError
+		assert.ErrorAs(t, errOf(newPool(t, 1, quiet()).Process(background, fail(err))), new(*tunny.PanicError))
+	})
+}
+
+func TestAMapThatNoWorkerCanBeBuiltForFailsAtCloseWithAJobError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := factory{onBuild: failFrom(2, math.MaxInt)}
+		p := f.pool(t, 1, quiet())
+		breakWorker(t, p)
+		batch := start(func() ([]int, error) { return p.Map(background, []task{give(1), give(2)}) })
+		p.Close()
+		require.ErrorAs(t, batch.wait(), new(*tunny.JobError))
+		assert.ErrorIs(t, batch.wait(), errBoom)
 	})
 }

@@ -18,6 +18,7 @@ type waiter[In, Out any] struct {
 
 	arrived  time.Duration // only with shedding
 	deadline time.Duration
+	timed    bool // the deadline is the timer's, not a context's
 	timer    *time.Timer
 	producer bool
 
@@ -44,7 +45,7 @@ func (p *PoolOf[In, Out]) joinLine(j *job[In, Out]) (*workRequest[In, Out], erro
 		}
 		return req, nil
 	}
-	n.Value.arrived, n.Value.deadline = arrived, deadline
+	n.Value.arrived, n.Value.deadline, n.Value.timed = arrived, deadline, j.deadline != never
 	p.line.PushBack(n)
 	p.unlock()
 
@@ -123,8 +124,8 @@ func (p *PoolOf[In, Out]) withdrawAt(n *list.Node[waiter[In, Out]], deadline tim
 	n.Value.timer = time.AfterFunc(deadline-p.now(), func() {
 		p.mu.Lock()
 		defer p.unlock()
-		// The second test keeps a late timer from hitting the waiter's next use.
-		if n.Listed() && n.Value.deadline <= p.now() {
+		// A late timer must not hit the waiter's next use.
+		if n.Listed() && n.Value.timed && n.Value.deadline <= p.now() {
 			p.answerLocked(n, failure{Cancelled, ErrJobTimedOut})
 		}
 	})

@@ -110,11 +110,11 @@ func (p *PoolOf[In, Out]) unlistIfEmptyLocked(node *list.Node[mapping[In, Out]])
 // dropMapLocked fails the items that have not started, all at once.
 func (p *PoolOf[In, Out]) dropMapLocked(node *list.Node[mapping[In, Out]], f failure) {
 	m := &node.Value
-	if n := m.spans.Drain(); n > 0 {
+	if n, index := m.spans.Drain(); n > 0 {
 		p.mapItems -= n
 		p.countLocked(mapJob, f.outcome, n)
 		p.afterUnlockLocked(&m.batch, func() {
-			m.batch.abort(f.err)
+			_ = (&job[In, Out]{in: m.ins[index], batch: &m.batch, kind: mapJob}).fail(f)
 			for i := 0; i < n && p.cfg.observed(); i++ {
 				p.observeUnstarted(m.batch.ctx, f, m.arrived)
 			}

@@ -2,6 +2,7 @@ package tunny_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"testing"
@@ -129,4 +130,20 @@ func TestCallsAllocateNoMoreThanPromised(t *testing.T) {
 	} {
 		assert.LessOrEqual(t, testing.AllocsPerRun(10_000, c.call), c.most, name)
 	}
+}
+
+func TestAResultIsNotKeptWhileTheNextJobRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var results log[weak.Pointer[payload]]
+		p := tunny.NewFuncOf(1, func(_ context.Context, d time.Duration) (*payload, error) {
+			time.Sleep(d)
+			out := new(payload)
+			results.add(weak.Make(out))
+			return out, nil
+		})
+		defer p.Close()
+		require.NoError(t, errors.Join(p.Go(background, time.Second), p.Go(background, time.Hour)))
+		time.Sleep(time.Minute)
+		requireCollected(t, results.all()[0], "the result")
+	})
 }

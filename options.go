@@ -105,8 +105,8 @@ func WithMaxAge(d time.Duration) Option {
 // will see: an error from a hook or a later constructor, and a failed or dropped
 // Go job. The default logs them with slog.Error, a panic with its stack.
 //
-// Calls may overlap. The pool waits for each, so handler must not wait for the
-// pool, as Close does.
+// Calls may overlap. Each holds up the worker concerned, and Close, so handler
+// must not wait for the pool.
 func WithErrorHandler(handler func(error)) Option {
 	must(handler != nil, "WithErrorHandler: handler is a nil function")
 	return func(c *config) { c.errorHandler = handler }

@@ -9,7 +9,7 @@ type outbox[In, Out any] struct {
 }
 
 // unlock restores the pool's invariants, releases mu and empties the outbox.
-// Since every change passes through here, none can forget a wake-up.
+// Whatever the section changed, it need not work out whom that concerns.
 func (p *PoolOf[In, Out]) unlock() { p.unlockAndCollect().send() }
 
 func (p *PoolOf[In, Out]) unlockAndCollect() outbox[In, Out] {
@@ -40,9 +40,18 @@ func (o outbox[In, Out]) sendAll() {
 		n.retChan <- reply[Out]{err: n.refusal.err}
 	}
 	if o.chores != nil {
-		for _, chore := range *o.chores {
-			chore()
+		doChores(*o.chores)
+	}
+}
+
+func doChores(chores []func()) {
+	defer func() {
+		if len(chores) > 0 { // an observer called runtime.Goexit
+			go doChores(chores[1:])
 		}
+	}()
+	for ; len(chores) > 0; chores = chores[1:] {
+		chores[0]()
 	}
 }
 

@@ -47,7 +47,8 @@ type PoolOf[In, Out any] struct {
 	_ [64]byte // what is above is read by every job, and what is below written
 
 	// mu guards the rest, and each worker's assignment. No user code runs under
-	// it. A section that changes any of this ends with unlock, not mu.Unlock.
+	// it. A section ends with unlock, unless it is plain that it has left nothing
+	// to rebalance and nothing in the outbox.
 	mu sync.Mutex
 
 	// Two things happen without the lock: a call takes an offer from reqChan, and
@@ -74,7 +75,7 @@ type PoolOf[In, Out any] struct {
 	census   [phases]int
 	built    int
 	replaced uint64
-	shrunk   chan struct{} // if not nil, closed when the workers fit the size
+	shrinks  []shrink
 	shedder  shedder
 	reaper   reaper
 }
@@ -97,8 +98,8 @@ func newPool[In, Out any](n int, r recipe[In, Out], opts []Option) *PoolOf[In, O
 	return p
 }
 
-// rebalanceLocked makes these true: a closed pool with nothing left to start
-// has size 0; there are as many workers as are wanted; no producer is blocked
+// rebalanceLocked makes these true: a closed pool with nothing left to do has
+// size 0; there are as many workers as are wanted; no producer is blocked
 // beside room in the queue; and no job waits beside an idle worker unless a
 // woken one is on its way, which will wake the next.
 func (p *PoolOf[In, Out]) rebalanceLocked() {
@@ -108,7 +109,7 @@ func (p *PoolOf[In, Out]) rebalanceLocked() {
 	if p.surplusLocked() > 0 {
 		p.dismissSurplusLocked()
 	}
-	if p.queue.blocked.Len() > 0 && p.queue.waking == 0 && p.hasRoomLocked() {
+	if p.queue.blocked.Len() > 0 && p.queue.waking == 0 && p.makeRoomLocked() {
 		p.admitLocked()
 	}
 	if p.census[woken] == 0 && p.hasBacklogLocked() && p.idleLocked() > 0 {

@@ -55,7 +55,7 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], full whe
 			p.mu.Unlock()
 			return nil
 		}
-	case p.hasRoomLocked():
+	case p.makeRoomLocked():
 		refusal = p.acceptLocked(j)
 	case full == giveUp:
 		refusal = failure{Rejected, ErrOverloaded}
@@ -76,7 +76,7 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], full whe
 // cost a goroutine switch for every job, and so stay full.
 func (p *PoolOf[In, Out]) awaitRoomLocked(ctx context.Context, j *job[In, Out]) failure {
 	n := p.newWaiter()
-	n.Value.producer, n.Value.deadline = true, never
+	n.Value.producer, n.Value.timed = true, false
 	n.Value.jobChan <- *j
 	p.queue.blocked.PushBack(n)
 	p.unlock()
@@ -90,18 +90,21 @@ func (p *PoolOf[In, Out]) awaitRoomLocked(ctx context.Context, j *job[In, Out]) 
 	return refusal
 }
 
-// hasRoomLocked reports whether the queue can take a job. Past its size, each
-// job needs a worker of its own on the way, and an idle one is woken for that.
-func (p *PoolOf[In, Out]) hasRoomLocked() bool {
-	excess := p.queue.jobs.Len() - p.cfg.queueSize - p.census[woken]
-	for excess >= 0 && p.wakeIdleLocked() {
-		excess--
+// makeRoomLocked reports whether the queue can take a job. Past its size, each
+// job needs a worker of its own on the way, and it wakes an idle one for that.
+func (p *PoolOf[In, Out]) makeRoomLocked() bool {
+	for {
+		coming := p.census[woken] + p.census[returning]
+		if p.onDemand {
+			coming += p.census[building] + p.census[warming] + max(0, p.size-len(p.workers))
+		}
+		if p.queue.jobs.Len()-p.cfg.queueSize < max(0, coming-p.line.Len()) {
+			return true
+		}
+		if !p.wakeIdleLocked() {
+			return false
+		}
 	}
-	coming := p.census[returning]
-	if p.onDemand {
-		coming += p.census[building] + p.census[warming] + p.size - len(p.workers)
-	}
-	return excess < max(0, coming-p.line.Len())
 }
 
 func (p *PoolOf[In, Out]) acceptLocked(j *job[In, Out]) (refusal failure) {

@@ -201,3 +201,18 @@ func TestCallsQueuedJobsAndMapsTakeTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestNewWorkersTakeTurnsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, queueSize := range []int{0, 4, 1000} {
+			p := newPool(t, 1, tunny.WithMaxJobs(1), tunny.WithQueueSize(queueSize))
+			producer := startFunc(func() {
+				for range 100 {
+					assert.NoError(t, p.Go(background, sleep(time.Second)))
+				}
+			})
+			assert.NoError(t, errOf(p.Process(timeout(t, 2500*time.Millisecond), give(1))))
+			require.NoError(t, producer.wait())
+		}
+	})
+}

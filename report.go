@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 )
 
 // guard runs user code, and calls failed if it returns an error, panics or
@@ -22,22 +23,48 @@ func guard(run func() error, failed func(error)) {
 	err = run()
 }
 
-// report gives err to the error handler and waits for it. The handler has a
-// goroutine to itself, so that it cannot take down one that the pool needs.
-func (c *config) report(err error) {
-	done := make(chan struct{})
+// hookGrace is how long a caller is kept waiting for an Interrupt or an error
+// handler: long enough that a quick one is done when the call returns.
+const hookGrace = 3 * time.Millisecond
+
+// startAndWaitUpTo runs f on a new goroutine, and waits for it unless it takes
+// longer than grace. The channel is closed when f ends.
+func startAndWaitUpTo(grace time.Duration, f func()) <-chan struct{} {
+	started, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
+		close(started)
+		f()
+	}()
+	<-started // time spent waiting for a CPU is not f's
+	closedWithin(done, grace)
+	return done
+}
+
+func closedWithin(c <-chan struct{}, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-c:
+		return true
+	case <-timer.C:
+		return false
+	}
+}
+
+// startReport gives err to the error handler. That has a goroutine to itself, so
+// it cannot hold up a caller, or take down a goroutine that the pool needs.
+func (c *config) startReport(err error) (done <-chan struct{}) {
+	return startAndWaitUpTo(hookGrace, func() {
 		guard(func() error {
 			c.errorHandler(err)
 			return nil
-		}, func(crash error) {
-			logError(err)
-			logError(fmt.Errorf("error handler: %w", crash))
-		})
-	}()
-	<-done
+		}, func(crash error) { logError(fmt.Errorf("error handler, given %q: %w", err, crash)) })
+	})
 }
+
+// report gives err to the error handler and waits for it.
+func (c *config) report(err error) { <-c.startReport(err) }
 
 // reportFrom reports an error from the named hook.
 func (c *config) reportFrom(hook string, err error) {

@@ -2,6 +2,7 @@ package tunny
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -28,22 +29,37 @@ func (p *PoolOf[In, Out]) SetSize(n int) {
 		return
 	}
 	p.size = n
-	p.noteShrunkLocked()
-	if len(p.workers) > n && p.shrunk == nil {
-		p.shrunk = make(chan struct{})
-	}
-	shrunk, added := p.shrunk, p.addUpToFloorLocked()
+	added, done := p.addUpToFloorLocked(), make(chan struct{})
+	p.shrinks = append(p.shrinks, shrink{n, done})
+	p.endShrinksLocked()
 	p.unlock()
 
 	p.launch(added)
-	if shrunk != nil {
-		<-shrunk
-	}
+	<-done
+}
+
+// shrink is a call of SetSize that waits for workers to leave.
+type shrink struct {
+	to   int
+	done chan struct{}
+}
+
+// endShrinksLocked releases those that are complete, or overruled by a larger size.
+func (p *PoolOf[In, Out]) endShrinksLocked() {
+	p.shrinks = slices.DeleteFunc(p.shrinks, func(s shrink) bool {
+		over := len(p.workers) <= max(s.to, p.size)
+		if over {
+			close(s.done)
+		}
+		return over
+	})
 }
 
 // start fills a new pool whose workers cannot fail to be built.
 func (p *PoolOf[In, Out]) start() *PoolOf[In, Out] {
-	p.SetSize(p.size)
+	if p.cfg.keep > 0 { // otherwise they start when there is work
+		p.SetSize(p.size)
+	}
 	return p
 }
 
@@ -80,20 +96,22 @@ func (p *PoolOf[In, Out]) startAndWait() error {
 // launch starts the goroutines of workers just added, after running a classic
 // constructor for each here.
 func (p *PoolOf[In, Out]) launch(added []*workerWrapper[In, Out]) {
-	defer func() { // in case a constructor calls runtime.Goexit
+	defer func() { // even if a constructor calls runtime.Goexit
+		if len(added) > 0 && added[0].failure != nil && added[0].founded != nil {
+			p.beginClose() // New has failed, so build no more
+		}
 		for _, w := range added {
 			go w.run()
 		}
 	}()
-	for p.classic && p.ctor != nil && len(added) > 0 {
+	for ; p.classic && p.ctor != nil && len(added) > 0; added = added[1:] {
 		w := added[0]
 		if w.waitToBuild() {
 			w.build()
 		}
-		if w.failure != nil && w.founded != nil {
-			p.beginClose() // New is about to panic, so build no more
+		if w.founded != nil {
+			return
 		}
-		added = added[1:]
 		go w.run()
 	}
 }
@@ -173,18 +191,14 @@ func (p *PoolOf[In, Out]) vacate(w *workerWrapper[In, Out]) {
 		p.built--
 	}
 	w.worker, w.readier = nil, nil // a stopped timer may keep w reachable for a while
-	p.noteShrunkLocked()
+	p.endShrinksLocked()
 
+	if p.closed && !p.hasWorkLocked() {
+		return
+	}
 	// A failed slot is refilled even without demand, to carry its backoff.
 	if p.shortfallLocked() > 0 || w.failure != nil && len(p.workers) < p.size {
 		go p.addWorkerLocked(w).run()
-	}
-}
-
-func (p *PoolOf[In, Out]) noteShrunkLocked() {
-	if p.shrunk != nil && len(p.workers) <= p.size {
-		close(p.shrunk)
-		p.shrunk = nil
 	}
 }
 

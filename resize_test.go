@@ -213,3 +213,19 @@ func TestAPoolOnDemandStopsRetryingWhenNobodyWaits(t *testing.T) {
 		assert.EqualValues(t, 1, f.attempts.Load())
 	})
 }
+
+func TestAShrinkWaitsOnlyForTheWorkersItRemovedEvenDuringClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := factory{onClose: func(int) error {
+			time.Sleep(time.Second)
+			return nil
+		}}
+		p := f.pool(t, 2)
+		process(timeout(t, time.Millisecond), p, func(context.Context) (int, error) {
+			p.SetSize(1)
+			return 0, nil
+		})
+		p.Close()
+		assert.Zero(t, f.live())
+	})
+}

@@ -10,10 +10,9 @@ import (
 // and finishes none. Shedding skips ahead to a call that has time to finish.
 type shedder struct {
 	runTime estimate.Duration
-	// overloaded is set when a call's turn comes too late even for a typical job,
-	// and cleared when the line has run out. A burst that the pool can absorb
-	// never sets it.
-	overloaded bool
+	// The pool counts as overloaded for one deadline's length after it sheds a
+	// call. A burst that it can absorb sheds none, and so never starts this.
+	overloadedUntil time.Duration
 }
 
 // budgetOf returns the present moment, and the one by which j must be answered.
@@ -39,23 +38,28 @@ func (s *shedder) learn(ran time.Duration, cutShort bool) {
 func (p *PoolOf[In, Out]) shedLocked() {
 	s := &p.shedder
 	now, typical, slow := p.now(), s.runTime.Typical(), s.runTime.Slowest()
-	for p.line.Len() > 1 {
+	for latest := p.line.Back().Value.deadline; p.line.Len() > 1; {
 		first := p.line.Front()
 		deadline := first.Value.deadline
-		if deadline >= first.Next().Value.deadline && deadline >= p.line.Back().Value.deadline {
-			return
-		}
 		left, budget := deadline-now, deadline-first.Value.arrived
-		backlog := typical * time.Duration(p.line.Len()) / time.Duration(max(1, p.size))
-		switch {
-		case left <= typical:
-			s.overloaded = true
-		case s.overloaded && left < 2*slow && backlog > budget/4:
-			// Leave room for a slow job, but keep enough calls to feed the workers.
-		default:
+		if left > typical {
+			// It could be in time. Under overload, a call with more in hand is the safer
+			// bet if the line is too long to be served in time anyway, or if a slow job
+			// would not fit and enough calls remain to keep the workers fed.
+			backlog := typical * time.Duration(p.line.Len()) / time.Duration(max(1, p.size))
+			risky := backlog > latest-now || left < 2*slow && backlog > budget/4
+			if now >= s.overloadedUntil || !risky {
+				return
+			}
+		} else {
+			for n := first.Next(); n != nil && latest <= deadline; n = n.Next() {
+				latest = max(latest, n.Value.deadline)
+			}
+		}
+		if latest <= deadline {
 			return
 		}
+		s.overloadedUntil = later(now, max(0, budget))
 		p.answerLocked(first, failure{Rejected, ErrOverloaded})
 	}
-	s.overloaded = false
 }

@@ -147,3 +147,31 @@ func TestSheddingFollowsJobTimesThatChange(t *testing.T) {
 		assert.Zero(t, refused)
 	})
 }
+
+func TestLateCallsAreShedInFavourOfOneAnywhereBehindThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := sheddingPool(t)
+		process(background, p, sleep(10*time.Millisecond))
+		short := timeout(t, 12*time.Millisecond)
+		first, second := process(short, p, give(1)), process(short, p, give(1))
+		process(background, p, give(1))
+		process(short, p, give(1))
+		assert.Same(t, tunny.ErrOverloaded, first.wait())
+		assert.Same(t, tunny.ErrOverloaded, second.wait())
+	})
+}
+
+func TestCallsThatCanAllBeServedAreNotShedAlongWithALateOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := sheddingPool(t)
+		process(background, p, sleep(10*time.Millisecond))
+		process(timeout(t, 12*time.Millisecond), p, give(1))
+		var calls []*pending[int]
+		for i := range 30 {
+			calls = append(calls, process(timeout(t, time.Duration(400+i)*time.Millisecond), p, sleep(10*time.Millisecond)))
+		}
+		for _, call := range calls {
+			assert.NoError(t, call.wait())
+		}
+	})
+}

@@ -1,6 +1,13 @@
 package tunny
 
-import "context"
+import (
+	"context"
+	"time"
+)
+
+// haltGrace is how long Shutdown waits for hooks to hear of the work it gives
+// up, since the program may exit as soon as it returns.
+const haltGrace = 100 * time.Millisecond
 
 // Close refuses new work with [ErrPoolNotRunning], finishes all that was
 // accepted, whether running, waiting or queued, and returns when every worker is
@@ -17,7 +24,8 @@ func (p *PoolOf[In, Out]) Close() {
 // Shutdown is Close with a deadline. If ctx ends first, all unfinished work
 // fails with [ErrPoolNotRunning], running jobs are cancelled or interrupted, and
 // Shutdown returns ctx.Err() without waiting for them. Each worker is still
-// closed when its job returns; call Close to wait for that.
+// closed when its job returns; call Close to wait for that. An error handler or
+// observer that is slow to take the failures delays Shutdown by 100 ms at most.
 func (p *PoolOf[In, Out]) Shutdown(ctx context.Context) error {
 	mustHaveContext(ctx)
 	p.beginClose()
@@ -29,7 +37,7 @@ func (p *PoolOf[In, Out]) Shutdown(ctx context.Context) error {
 		p.cancel()
 		return nil
 	}
-	p.halt()
+	startAndWaitUpTo(haltGrace, p.halt)
 	return ctx.Err()
 }
 
@@ -55,7 +63,7 @@ func (p *PoolOf[In, Out]) windDownLocked() {
 		p.answerAllLocked(&p.line, dropped)
 		p.dropBacklogLocked(dropped)
 	}
-	if !p.hasWorkLocked() {
+	if p.callsLocked()+p.asyncJobs == 0 && !p.hasWorkLocked() {
 		p.size = 0
 	}
 	if len(p.workers) == 0 && p.size == 0 && p.settling == 0 && !isClosed(p.stopped) {
@@ -64,12 +72,17 @@ func (p *PoolOf[In, Out]) windDownLocked() {
 }
 
 // dropBacklogLocked fails every queued job, and every Map item not yet started.
+// Go jobs come last, so that nobody waits behind the error handler.
 func (p *PoolOf[In, Out]) dropBacklogLocked(f failure) {
-	for place := range p.queue.jobs.All() {
-		p.dropLocked(place, f)
-	}
 	for m := range p.maps.All() {
 		p.dropMapLocked(m, f)
+	}
+	for _, goJobsToo := range []bool{false, true} {
+		for place := range p.queue.jobs.All() {
+			if goJobsToo || place.Value().kind != goJob {
+				p.dropLocked(place, f)
+			}
+		}
 	}
 }
 
@@ -88,9 +101,9 @@ func (p *PoolOf[In, Out]) halt() {
 		}
 		p.afterUnlockLocked(nil, w.cancel)
 	}
+	p.afterUnlockLocked(nil, p.cancel)
 	p.windDownLocked()
 	p.afterUnlockLocked(nil, func() {
-		p.cancel()
 		for _, a := range abandoned {
 			<-a.settled
 		}

@@ -189,3 +189,45 @@ func TestAJobMayCallShutdownWhileCloseWaitsForIt(t *testing.T) {
 		assert.Same(t, context.Canceled, fromJob)
 	})
 }
+
+func TestASlowErrorHandlerHoldsUpNeitherShutdownNorAnyCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, tunny.WithErrorHandler(func(error) { time.Sleep(time.Minute) }))
+		running := process(background, p, untilCancelled)
+		for range 10 {
+			require.NoError(t, p.Go(background, give(1)))
+		}
+		queued := submit(background, t, p, give(1))
+		begin := time.Now()
+		require.Error(t, p.Shutdown(cancelled()))
+		assert.Equal(t, 100*time.Millisecond, time.Since(begin))
+		assert.True(t, running.returned())
+		assert.True(t, ready(queued.Done()))
+		assert.Zero(t, p.Stats().Workers)
+	})
+}
+
+func TestCloseRetiresNoWorkerWhileAcceptedWorkRemainsAndBuildsNoneThatIsNotNeeded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f factory
+		p := f.pool(t, 3)
+		occupy(t, p, 1)
+		process(background, p, func(context.Context) (int, error) {
+			time.Sleep(time.Second)
+			return 0, tunny.ErrWorkerBroken
+		})
+		startFunc(p.Close)
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 1, f.closed.Load())
+		assert.EqualValues(t, 3, f.built.Load())
+	})
+}
+
+func TestAnObserversGoexitStrandsNoDroppedJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 0, quiet(), tunny.WithObserver(func(context.Context, tunny.JobInfo) { runtime.Goexit() }))
+		first, second := submit(background, t, p, give(1)), submit(background, t, p, give(1))
+		startFunc(p.Close)
+		assert.True(t, ready(first.Done()) && ready(second.Done()))
+	})
+}

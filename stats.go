@@ -47,7 +47,7 @@ type Stats struct {
 
 	Succeeded, Failed, Panicked, Cancelled, Rejected uint64 // calls and jobs, by [Outcome]
 
-	Replaced uint64 // workers retired as broken or worn out
+	Replaced uint64 // workers retired for being broken or worn out
 }
 
 // Stats returns a snapshot, in which every result already delivered is counted.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -98,5 +99,37 @@ func TestAnErrorHandlerThatPanicsLosesNeitherFailure(t *testing.T) {
 		require.NoError(t, errOf(submit(background, t, p, give(1)).Wait(background)))
 		assert.Contains(t, logged.String(), "boom")
 		assert.Contains(t, logged.String(), "panic: handler")
+	})
+}
+
+func TestASlowErrorHandlerDoesNotHoldTheCallerOfAJobThatPanics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reports := make(chan error)
+		p := newPool(t, 1, tunny.WithErrorHandler(func(err error) { reports <- err }))
+		err := errOf(p.Process(background, explode))
+		assert.Same(t, err, <-reports)
+	})
+}
+
+func TestASlowObserverHoldsOnlyItsOwnWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var observed atomic.Int64
+		p := newPool(t, 2, tunny.WithObserver(func(context.Context, tunny.JobInfo) {
+			if observed.Add(1) == 1 {
+				time.Sleep(time.Minute)
+			}
+		}))
+		process(background, p, give(1))
+		assert.NoError(t, errOf(p.Process(timeout(t, time.Second), give(1))))
+	})
+}
+
+func TestAReplacementIsCountedByTheTimeTheCallReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := new(factory).pool(t, 1)
+		for want := range uint64(500) {
+			require.Equal(t, want, p.Stats().Replaced)
+			require.Error(t, errOf(p.Process(background, fail(tunny.ErrWorkerBroken))))
+		}
 	})
 }

@@ -26,14 +26,14 @@ func (w *workerWrapper[In, Out]) continueMap() bool {
 
 // continueQueue settles w.job and replaces it with the next in the queue, if
 // that is of the same batch, or like it has a context that cannot be cancelled.
-func (w *workerWrapper[In, Out]) continueQueue(out *Out) bool {
+func (w *workerWrapper[In, Out]) continueQueue(r *result[Out]) bool {
 	p, j := w.pool, &w.job
 	if !j.plain && (j.batch == nil || j.ctx.Err() != nil) {
 		return false
 	}
 	q := &p.queue
 	p.mu.Lock()
-	if q.jobs.Len() == 0 || p.line.Len()|p.maps.Len() != 0 || w.abandonment != nil || len(p.workers) > p.size {
+	if q.jobs.Len() == 0 || !p.queueHasNoRivalLocked() || w.abandonment != nil || len(p.workers) > p.size {
 		p.mu.Unlock()
 		return false
 	}
@@ -55,7 +55,8 @@ func (w *workerWrapper[In, Out]) continueQueue(out *Out) bool {
 		p.mu.Unlock()
 	}
 	if to != nil {
-		to.deliver(*out, nil)
+		to.deliver(r.out, nil)
 	}
+	*r = result[Out]{}
 	return true
 }

@@ -1,6 +1,7 @@
 package tunny
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -77,7 +78,7 @@ func (p *PoolOf[In, Out]) stream(ctx context.Context, source iter.Seq[In], yield
 			if panicked, ok := errors.AsType[*PanicError](item.err); ok {
 				panic(panicked.Value)
 			}
-			return item.err
+			return cmp.Or(item.err, ctx.Err()) // a source may end because ctx did
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case !ok || item.err != nil && !failedAlone:
@@ -134,7 +135,7 @@ func (s *stream[In, Out]) read(source iter.Seq[In]) {
 		return nil
 	}, func(err error) {
 		end.end, end.err = true, errSourceExited
-		if _, panicked := errors.AsType[*PanicError](err); panicked {
+		if isPanic(err) {
 			end.err = err
 			s.pool.cfg.reportFrom("Stream source", err)
 		}

@@ -187,3 +187,22 @@ func TestASourcesGoexitDoesNotPassForItsEnd(t *testing.T) {
 		assert.ErrorContains(t, errs[0], "Goexit")
 	})
 }
+
+func TestASourceThatEndsBecauseOfTheCancelDoesNotPassForComplete(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		for range 200 {
+			ctx, cancel := context.WithCancel(background)
+			var last error
+			for _, last = range p.Stream(ctx, func(yield func(task) bool) {
+				yield(give(1))
+				<-ctx.Done()
+			}) {
+				cancel()
+				synctest.Wait()
+			}
+			cancel()
+			require.Same(t, context.Canceled, last)
+		}
+	})
+}

@@ -103,15 +103,15 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 			w.mapping.Value.outs[w.item] = r.out
 			more = r.err == nil && w.streaks && w.continueMap()
 		} else {
-			more = r.err == nil && w.streaks && w.job.kind > inlineCall && w.continueQueue(&r.out)
+			more = r.err == nil && w.streaks && !w.job.kind.blocks() && w.continueQueue(r)
 		}
 		ctx = w.job.ctx // all that a job in a streak needs
 	}
-	returned = true
-
-	if r.err != nil {
+	if r.err != nil { // whose methods are user code too
 		r.outcome, w.broken = Failed, errors.Is(r.err, ErrWorkerBroken)
 	}
+	returned = true
+
 	// A job that saw its context end may have returned early, ahead of whoever
 	// is about to abandon it. That must not pass for its answer.
 	if err := w.cancelled(); err != nil {

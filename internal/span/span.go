@@ -117,12 +117,14 @@ func (t *Set) Len() (n int) {
 	return n
 }
 
-// Drain takes all the indexes left, and returns their number.
-func (t *Set) Drain() (n int) {
+// Drain takes all the indexes left, and returns their number and one of them.
+func (t *Set) Drain() (n, index int) {
 	for node := range t.spans.All() {
 		next, end := unpack(node.Value.bounds.Swap(0))
-		n += end - next
+		if next < end {
+			n, index = n+end-next, node.Value.base+next
+		}
 		node.Remove()
 	}
-	return n
+	return n, index
 }

@@ -38,7 +38,7 @@ func TestEachIndexIsTakenOnceHoweverSpansAreStolenReleasedAndDrained(t *testing.
 					mu.Lock()
 					own.Release()
 					if index == drainAt {
-						drained = set.Drain()
+						drained, _ = set.Drain()
 					}
 					mu.Unlock()
 				}
