@@ -13,7 +13,7 @@ const interruptPatience = time.Second
 var errInterruptStalled = errors.New("still blocked a second after the job ended; replacing the worker")
 
 // interrupter is a worker that is told of a cancel by a call, not by a context.
-type interrupter interface{ interruptJob() error }
+type interrupter interface{ interruptJob() }
 
 // abandonment is the settling of a job that is still running.
 type abandonment struct {
@@ -93,7 +93,10 @@ func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
 		if interruptible {
 			startAndWaitUpTo(hookGrace, func() {
 				defer close(a.interrupted)
-				guard(worker.interruptJob, func(err error) {
+				guard(func() error {
+					worker.interruptJob()
+					return nil
+				}, func(err error) {
 					a.crashed = true
 					p.cfg.reportFrom("Interrupt", err)
 				})

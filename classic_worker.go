@@ -3,6 +3,8 @@ package tunny
 import (
 	"context"
 	"errors"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Worker is a classic worker: state that serves one job at a time. Interrupt
@@ -37,10 +39,7 @@ func (c classicWorker) Ready(context.Context) error {
 	return nil
 }
 
-func (c classicWorker) interruptJob() error {
-	c.worker.Interrupt()
-	return nil
-}
+func (c classicWorker) interruptJob() { c.worker.Interrupt() }
 
 func (c classicWorker) Close() { c.worker.Terminate() }
 
@@ -53,12 +52,14 @@ var errNilWorker = errors.New("tunny: ctor returned a nil worker")
 // panics or returns nil, New terminates the workers already built and panics.
 func New(n int, ctor func() Worker, opts ...Option) *Pool {
 	must(ctor != nil, "ctor is a nil function")
-	turn := make(chan struct{}, 1) // unlike a mutex, lets time pass in a synctest bubble
+	turn := semaphore.NewWeighted(1) // unlike a mutex, lets time pass in a synctest bubble
 	p := newPool(n, recipe[any, any]{
 		classic: true,
-		ctor: func(context.Context) (WorkerOf[any, any], error) {
-			turn <- struct{}{}
-			defer func() { <-turn }()
+		ctor: func(ctx context.Context) (WorkerOf[any, any], error) {
+			if err := turn.Acquire(ctx, 1); err != nil {
+				return nil, err
+			}
+			defer turn.Release(1)
 			worker := ctor()
 			if worker == nil {
 				return nil, errNilWorker

@@ -1,9 +1,5 @@
 package tunny
 
-import (
-	"slices"
-)
-
 // source is one of the places where work waits. They are served in turn, so
 // none starves another.
 type source uint8
@@ -15,12 +11,10 @@ const (
 	sources
 )
 
-var sourceAfter = [sources]source{fromLine: fromQueue, fromQueue: fromMaps, fromMaps: fromLine}
-
 // assignment is the pool's record of a worker, guarded by its lock.
 type assignment[In, Out any] struct {
 	phase       phase
-	slot        int // its index in pool.workers
+	index       int32 // in pool.workers
 	abandonment *abandonment
 	nextWoken   *workerWrapper[In, Out]
 
@@ -51,14 +45,10 @@ func (p *PoolOf[In, Out]) dispatchLocked(w *workerWrapper[In, Out]) step {
 	}
 	p.setPhaseLocked(w, serving)
 
-	if p.queueHasNoRivalLocked() {
-		if p.dequeueLocked(w) {
-			return runJob
-		}
-	} else if p.hasBacklogLocked() {
+	if p.hasBacklogLocked() {
 		for range sources {
 			from := p.turn
-			p.turn = sourceAfter[from]
+			p.turn = (from + 1) % sources
 			if from == fromLine && p.line.Len() > 0 && !promised {
 				break
 			}
@@ -101,7 +91,7 @@ func (w *workerWrapper[In, Out]) standByLocked(f failure) step {
 	case !w.fit():
 		p.replaced++
 		p.setPhaseLocked(w, leaving)
-	case w.readier != nil && next == getReady, w.job.isReported(f):
+	case w.hasReady && next == getReady, w.job.isReported(f):
 		p.setPhaseLocked(w, readying)
 	default:
 		// Only an observer is in the way. Count w as available, or its caller's
@@ -116,82 +106,4 @@ func (p *PoolOf[In, Out]) hasBacklogLocked() bool {
 	return p.queue.jobs.Len() > 0 || p.queue.blocked.Len() > 0 || p.maps.Len() > 0
 }
 
-func (p *PoolOf[In, Out]) queueHasNoRivalLocked() bool { return p.line.Len() == 0 && p.maps.Len() == 0 }
-
 func (p *PoolOf[In, Out]) hasWorkLocked() bool { return p.line.Len() > 0 || p.hasBacklogLocked() }
-
-// offerLocked offers the workRequest of a worker for which nothing waits.
-func (p *PoolOf[In, Out]) offerLocked(w *workerWrapper[In, Out]) {
-	w.request.retChan, w.otherRetChan = w.otherRetChan, w.request.retChan
-	if p.reaper.running {
-		p.reaper.unneeded = min(p.reaper.unneeded, p.idleLocked())
-	}
-	if p.closed || len(p.reqChan) == cap(p.reqChan) {
-		p.spare = append(p.spare, &w.request)
-		return
-	}
-	p.offered++
-	p.reqChan <- &w.request // cannot block: only the holder of mu sends
-}
-
-// callsLocked returns the number of blocking calls that are waiting or running.
-func (p *PoolOf[In, Out]) callsLocked() int64 { return p.calls + p.offered - int64(len(p.reqChan)) }
-
-func (p *PoolOf[In, Out]) idleLocked() int { return len(p.reqChan) + len(p.spare) }
-
-// takeOfferLocked takes the offer of an idle worker, or returns nil.
-func (p *PoolOf[In, Out]) takeOfferLocked() *workRequest[In, Out] {
-	if req := p.takeFromReqChanLocked(); req != nil {
-		return req
-	}
-	last := len(p.spare) - 1
-	if last < 0 {
-		return nil
-	}
-	req := p.spare[last]
-	p.spare = slices.Delete(p.spare, last, last+1)
-	return req
-}
-
-func (p *PoolOf[In, Out]) takeFromReqChanLocked() *workRequest[In, Out] {
-	select {
-	case req := <-p.reqChan:
-		p.offered--
-		return req
-	default:
-		return nil
-	}
-}
-
-// recallOffersLocked moves the offers on reqChan to where only a holder of the
-// lock can take them.
-func (p *PoolOf[In, Out]) recallOffersLocked() {
-	for req := p.takeFromReqChanLocked(); req != nil; req = p.takeFromReqChanLocked() {
-		p.spare = append(p.spare, req)
-	}
-}
-
-// withdrawOfferLocked takes back w's offer, and reports whether it still stood.
-func (p *PoolOf[In, Out]) withdrawOfferLocked(w *workerWrapper[In, Out]) bool {
-	p.recallOffersLocked()
-	i := slices.Index(p.spare, &w.request)
-	if i >= 0 {
-		p.spare = slices.Delete(p.spare, i, i+1)
-	}
-	return i >= 0
-}
-
-// wakeIdleLocked wakes an idle worker, and reports whether there was one.
-func (p *PoolOf[In, Out]) wakeIdleLocked() bool {
-	req := p.takeOfferLocked()
-	if req != nil {
-		p.wakeLocked(req.worker)
-	}
-	return req != nil
-}
-
-// wakeLocked sends a parked worker, whose offer the caller holds, to dispatch.
-func (p *PoolOf[In, Out]) wakeLocked(w *workerWrapper[In, Out]) {
-	p.setPhaseLocked(w, woken)
-	w.nextWoken, p.outbox.woken = p.outbox.woken, w
-}

@@ -21,7 +21,7 @@ func (w *workerWrapper[In, Out]) runInline(j *job[In, Out]) (Out, error) {
 	next := getReady // as it stays if the job calls runtime.Goexit
 	defer func() {
 		if next != awaitJob {
-			w.request.jobChan <- job[In, Out]{step: next}
+			w.signal(next)
 		}
 	}()
 	w.job = *j

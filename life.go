@@ -32,21 +32,28 @@ type readier interface{ Ready(context.Context) error }
 
 // life is what a wrapper keeps about its worker from birth to retirement.
 type life struct {
-	ctx     context.Context // for the constructor and Ready
-	cancel  context.CancelFunc
-	readier readier // nil if the worker has no Ready
+	ctx      context.Context // for the constructor and Ready
+	cancel   context.CancelFunc
+	*attempt // nil once the worker has been ready
 
-	backoff time.Duration // to wait before building; zero unless its predecessor failed
-	founded chan<- error  // if not nil, New or NewOf waits here for the constructor
-	failure error         // of the constructor or the first Ready
-
-	broken   bool
 	jobsRun  uint64
 	maxJobs  uint64 // zero for no limit
-	maxAge   time.Duration
-	aged     atomic.Bool
 	ageTimer *time.Timer
+	aged     atomic.Bool
+	broken   bool
+	hasReady bool
+	streaks  bool // see allowsStreaks
 }
+
+// attempt is one try at filling a slot: a constructor and a first Ready.
+type attempt struct {
+	backoff time.Duration // to wait before it; zero unless the last one failed
+	maxAge  time.Duration
+	founded chan<- error // if not nil, New or NewOf waits here for the constructor
+	failure error
+}
+
+func (l *life) failed() bool { return l.attempt != nil && l.failure != nil }
 
 func (p *PoolOf[In, Out]) setPhaseLocked(w *workerWrapper[In, Out], to phase) {
 	if w.phase != to {
@@ -62,7 +69,8 @@ func (w *workerWrapper[In, Out]) run() {
 	if w.worker == nil && w.failure == nil && w.waitToBuild() {
 		w.build()
 	}
-	if w.worker != nil {
+	if w.worker != nil && w.getReady() != leave {
+		w.attempt = nil
 		w.serve()
 	}
 }
@@ -107,11 +115,11 @@ func (w *workerWrapper[In, Out]) build() {
 func (w *workerWrapper[In, Out]) adoptLocked(worker WorkerOf[In, Out]) {
 	w.worker = worker
 	w.pool.built++
-	w.readier, _ = worker.(readier)
+	_, w.hasReady = worker.(readier)
 	w.streaks = w.allowsStreaks()
 	switch {
 	case w.phase == leaving:
-	case w.readier == nil:
+	case !w.hasReady:
 		w.pool.setPhaseLocked(w, woken) // nothing stands between it and dispatch
 	case w.backoff == 0:
 		w.pool.setPhaseLocked(w, warming)
@@ -126,7 +134,7 @@ func (w *workerWrapper[In, Out]) getReady() step {
 	if w.jobsRun > 0 && !w.fit() {
 		return leave
 	}
-	if w.readier == nil {
+	if !w.hasReady {
 		return askForWork
 	}
 	if p := w.pool; w.batch != nil { // which should not wait for Ready
@@ -134,9 +142,9 @@ func (w *workerWrapper[In, Out]) getReady() step {
 		p.checkInLocked(w)
 		p.unlock()
 	}
-	guard(func() error { return w.readier.Ready(w.ctx) }, func(err error) {
+	guard(func() error { return w.worker.(readier).Ready(w.ctx) }, func(err error) {
 		w.broken = true
-		if w.jobsRun == 0 {
+		if w.attempt != nil {
 			w.failure = err
 		}
 		w.reportUnlessDismissed("worker not ready", err)
@@ -159,9 +167,9 @@ func (w *workerWrapper[In, Out]) reportUnlessDismissed(hook string, err error) {
 // wrapper ends here, even through runtime.Goexit.
 func (w *workerWrapper[In, Out]) retire() {
 	p := w.pool
-	if w.founded != nil {
+	if w.attempt != nil && w.founded != nil {
 		w.founded <- w.failure
-		<-w.ctx.Done() // the pool is closing; leaving sooner would start a second attempt
+		<-p.closing // leaving sooner would start a second attempt
 	}
 
 	p.mu.Lock()
@@ -170,7 +178,7 @@ func (w *workerWrapper[In, Out]) retire() {
 	p.setPhaseLocked(w, leaving)
 	switch {
 	case !wanted:
-	case w.failure == nil:
+	case !w.failed():
 		p.replaced++
 	case p.stayingLocked() == p.census[building]: // no worker lives
 		p.answerAllLocked(&p.line, failure{Failed, w.failure})

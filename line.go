@@ -14,7 +14,8 @@ import (
 // That worker finds the job already on jobChan, so it goes from one call to the
 // next without parking, and each caller wakes once, for its result.
 type waiter[In, Out any] struct {
-	workRequest[In, Out] // worker is nil until its turn comes
+	workRequest[In, Out]              // worker is nil until its turn comes
+	job                  job[In, Out] // its slot
 
 	arrived  time.Duration // only with shedding
 	deadline time.Duration
@@ -101,7 +102,9 @@ func (p *PoolOf[In, Out]) newWaiter() *list.Node[waiter[In, Out]] {
 	n, ok := p.waiters.Get().(*list.Node[waiter[In, Out]])
 	if !ok {
 		n = new(list.Node[waiter[In, Out]])
-		n.Value.workRequest = workRequest[In, Out]{jobChan: make(chan job[In, Out], 1), retChan: make(replyChan[Out], 1), place: n}
+		n.Value.workRequest = workRequest[In, Out]{
+			slot: &n.Value.job, jobChan: make(chan *job[In, Out], 1), retChan: make(replyChan[Out], 1), place: n,
+		}
 	}
 	return n
 }
@@ -111,7 +114,7 @@ func (p *PoolOf[In, Out]) recycle(n *list.Node[waiter[In, Out]]) {
 	if len(v.jobChan) > 0 { // no worker came for it
 		<-v.jobChan
 	}
-	v.worker, v.producer, v.refusal = nil, false, failure{}
+	v.job, v.worker, v.producer, v.refusal = job[In, Out]{}, nil, false, failure{}
 	p.waiters.Put(n)
 }
 

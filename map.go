@@ -8,6 +8,9 @@ import (
 	"github.com/tunny/tunny/internal/span"
 )
 
+// mapTurn is how long a worker stays on one Map while another waits.
+const mapTurn = 50 * time.Microsecond
+
 // mapping is one call of Map. Its items bypass the queue: each worker takes them
 // from a span of its own, and needs the pool's lock only to get another.
 type mapping[In, Out any] struct {
@@ -22,8 +25,9 @@ type mapping[In, Out any] struct {
 type mapShare[In, Out any] struct {
 	mapping   *list.Node[mapping[In, Out]]
 	span      *span.Span
-	item      int // the index of its job
-	uncounted int // items that it has finished and gone on from, without the lock
+	item      int           // the index of its job
+	turnEnds  time.Duration // zero if no other Map was waiting when it joined
+	uncounted int           // items that it has finished and gone on from, without the lock
 }
 
 // Map runs a job for each input, in any order, and returns the results in the
@@ -83,6 +87,9 @@ func (p *PoolOf[In, Out]) joinMapLocked(w *workerWrapper[In, Out]) bool {
 			w.job = job[In, Out]{ctx: m.batch.ctx, in: m.ins[index], batch: &m.batch, arrived: m.arrived, deadline: never, kind: mapJob}
 			m.batch.holdLocked()
 			p.mapItems--
+			if p.maps.Len() > 1 {
+				w.turnEnds = p.now() + mapTurn
+			}
 		}
 		p.unlistIfEmptyLocked(node)
 		if own != nil {
@@ -123,12 +130,23 @@ func (p *PoolOf[In, Out]) dropMapLocked(node *list.Node[mapping[In, Out]], f fai
 	p.unlistIfEmptyLocked(node)
 }
 
-// updateContendedLocked tells workers on a Map whether anything else needs them.
-func (p *PoolOf[In, Out]) updateContendedLocked() {
-	others := p.line.Len() + p.queue.jobs.Len() + p.queue.blocked.Len() + p.maps.Len() - 1
-	contended := others > 0 || p.surplusLocked() > 0
-	if p.contended.Load() != contended {
-		p.contended.Store(contended)
+// What a Map has to share its workers with.
+const (
+	noRival = iota
+	otherMaps
+	otherWork // or a shrink
+)
+
+func (p *PoolOf[In, Out]) updateMapRivalLocked() {
+	var rival int32
+	switch {
+	case p.line.Len() > 0 || p.queue.jobs.Len() > 0 || p.queue.blocked.Len() > 0 || p.surplusLocked() > 0:
+		rival = otherWork
+	case p.maps.Len() > 1:
+		rival = otherMaps
+	}
+	if p.mapRival.Load() != rival { // every worker on a Map reads it for every item
+		p.mapRival.Store(rival)
 	}
 }
 

@@ -32,7 +32,7 @@ func (o outbox[In, Out]) sendAll() {
 	for o.woken != nil {
 		w := o.woken
 		o.woken, w.nextWoken = w.nextWoken, nil
-		w.request.jobChan <- job[In, Out]{step: askForWork}
+		w.signal(askForWork)
 	}
 	for o.answered != nil {
 		n := o.answered

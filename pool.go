@@ -9,13 +9,6 @@ import (
 	"github.com/tunny/tunny/internal/list"
 )
 
-// reqChan's buffer is the pool's size, within these bounds. The upper one keeps
-// a large, quiet pool on a few workers whose stacks are in the CPU's cache.
-const (
-	minOffers = 8
-	maxOffers = 64
-)
-
 // recipe says how a pool gets its workers: from ctor, or by sharing one.
 type recipe[In, Out any] struct {
 	ctor    func(context.Context) (WorkerOf[In, Out], error)
@@ -42,7 +35,7 @@ type PoolOf[In, Out any] struct {
 	closing   chan struct{}              // closed when Close begins
 	stopped   chan struct{}              // closed when it is complete
 	halted    atomic.Bool                // Shutdown ran out of time
-	contended atomic.Bool                // a worker on a Map should check in after its item
+	mapRival  atomic.Int32               // what else needs the workers that are on a Map
 
 	_ [64]byte // what is above is read by every job, and what is below written
 
@@ -119,6 +112,6 @@ func (p *PoolOf[In, Out]) rebalanceLocked() {
 		p.hireLocked()
 	}
 	if p.maps.Len() > 0 {
-		p.updateContendedLocked()
+		p.updateMapRivalLocked()
 	}
 }

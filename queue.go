@@ -77,7 +77,7 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], full whe
 func (p *PoolOf[In, Out]) awaitRoomLocked(ctx context.Context, j *job[In, Out]) failure {
 	n := p.newWaiter()
 	n.Value.producer, n.Value.timed = true, false
-	n.Value.jobChan <- *j
+	n.Value.job = *j
 	p.queue.blocked.PushBack(n)
 	p.unlock()
 
@@ -127,8 +127,7 @@ func (p *PoolOf[In, Out]) acceptLocked(j *job[In, Out]) (refusal failure) {
 // admitLocked answers the producer that has been blocked the longest.
 func (p *PoolOf[In, Out]) admitLocked() {
 	n := p.queue.blocked.Front()
-	j := <-n.Value.jobChan
-	p.answerLocked(n, p.acceptLocked(&j))
+	p.answerLocked(n, p.acceptLocked(&n.Value.job))
 }
 
 // dequeueLocked gives w the next job, and reports whether there was one.

@@ -59,7 +59,7 @@ func (c *config) startReport(err error) (done <-chan struct{}) {
 		guard(func() error {
 			c.errorHandler(err)
 			return nil
-		}, func(crash error) { logError(fmt.Errorf("error handler, given %q: %w", err, crash)) })
+		}, func(crash error) { logError(fmt.Errorf("error handler, given %w: %w", err, crash)) })
 	})
 }
 

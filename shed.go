@@ -23,14 +23,18 @@ func (p *PoolOf[In, Out]) budgetOf(j *job[In, Out]) (now, deadline time.Duration
 	return p.now(), j.deadline
 }
 
-// learn notes how long a job ran.
-func (s *shedder) learn(ran time.Duration, cutShort bool) {
+// learn notes how long a job ran, and reports whether its worker should yield.
+// Workers that go from one long job to the next can keep every CPU, and leave the
+// callers that they have answered, or refused, unable to return in time.
+func (s *shedder) learn(started, now time.Duration, cutShort bool) (yield bool) {
+	ran := now - started
 	if cutShort {
 		// It needed more, and nobody knows how much. Unless the guess is generous,
 		// jobs that turn slower are all cut short and never seen to be slower.
 		ran *= 2
 	}
 	s.runTime.Add(ran)
+	return now < s.overloadedUntil && ran > 100*time.Microsecond
 }
 
 // shedLocked refuses the calls at the front of the line that are too late,

@@ -7,13 +7,13 @@ package tunny
 
 // allowsStreaks reports whether nothing has to happen between w's jobs.
 func (w *workerWrapper[In, Out]) allowsStreaks() bool {
-	return !w.pool.timesJobs && w.maxJobs == 0 && w.maxAge == 0 && w.readier == nil
+	return !w.pool.timesJobs && w.pool.cfg.maxJobs == 0 && w.pool.cfg.maxAge == 0 && !w.hasReady
 }
 
 // continueMap puts the next item of w's span in w.job. It takes no lock, so the
 // success of the last is counted only when w leaves the span.
 func (w *workerWrapper[In, Out]) continueMap() bool {
-	if w.pool.contended.Load() || w.job.ctx.Err() != nil {
+	if rival := w.pool.mapRival.Load(); rival != noRival && w.yieldsTo(rival) || w.job.ctx.Err() != nil {
 		return false
 	}
 	item, ok := w.span.Next()
@@ -22,6 +22,11 @@ func (w *workerWrapper[In, Out]) continueMap() bool {
 		w.uncounted++
 	}
 	return ok
+}
+
+// yieldsTo reads the clock after a turn's first item, and then only now and then.
+func (w *workerWrapper[In, Out]) yieldsTo(rival int32) bool {
+	return rival == otherWork || w.turnEnds == 0 || w.uncounted%8 == 0 && w.pool.now() >= w.turnEnds
 }
 
 // continueQueue settles w.job and replaces it with the next in the queue, if
@@ -33,7 +38,7 @@ func (w *workerWrapper[In, Out]) continueQueue(r *result[Out]) bool {
 	}
 	q := &p.queue
 	p.mu.Lock()
-	if q.jobs.Len() == 0 || !p.queueHasNoRivalLocked() || w.abandonment != nil || len(p.workers) > p.size {
+	if q.jobs.Len() == 0 || p.line.Len() > 0 || p.maps.Len() > 0 || w.abandonment != nil || len(p.workers) > p.size {
 		p.mu.Unlock()
 		return false
 	}

@@ -69,7 +69,8 @@ func (p *PoolOf[In, Out]) call(ctx context.Context, in In, timeout time.Duration
 
 	retChan := req.retChan // read now: the send gives the request back to its worker
 	j.to = retChan
-	req.jobChan <- *j
+	*req.slot = *j
+	req.jobChan <- req.slot
 
 	// Timeouts and Shutdown answer on retChan too, so only a context needs a select.
 	var ret reply[Out]

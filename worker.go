@@ -3,6 +3,7 @@ package tunny
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -10,10 +11,11 @@ import (
 	"github.com/tunny/tunny/internal/list"
 )
 
-// workRequest is a worker's offer to run one job. Whoever takes it must send
-// once on jobChan, and a blocking call then gets one result on retChan.
+// workRequest is a worker's offer to run one job. Whoever takes it must put a job
+// in its slot and send that on jobChan, and then gets one result on retChan.
 type workRequest[In, Out any] struct {
-	jobChan chan job[In, Out] // has room for that job, so the sender never parks
+	slot    *job[In, Out]      // saves a copy of the payload, and an allocation
+	jobChan chan *job[In, Out] // has room for one, so the sender never parks
 	retChan replyChan[Out]
 	worker  *workerWrapper[In, Out]
 	place   *list.Node[waiter[In, Out]] // if not nil, the request is a place in line
@@ -22,13 +24,11 @@ type workRequest[In, Out any] struct {
 // workerWrapper runs one worker on one goroutine, from its constructor to its
 // Close. A replacement gets a new wrapper.
 type workerWrapper[In, Out any] struct {
-	pool    *PoolOf[In, Out]
-	worker  WorkerOf[In, Out]
-	request workRequest[In, Out]
-	// A worker offers itself again just before it delivers a result. So that the
-	// next caller cannot read that result, offers use two unbuffered channels in turn.
-	otherRetChan replyChan[Out]
-	inbox        chan job[In, Out] // the jobChan of request, or of the call in line that it serves
+	pool         *PoolOf[In, Out]
+	worker       WorkerOf[In, Out]
+	request      workRequest[In, Out]
+	inbox        chan *job[In, Out] // the jobChan of request, or of the call in line that it serves
+	otherRetChan replyChan[Out]     // see switchRetChan
 
 	// A job is running while begun is ahead of ended. Whoever makes them equal,
 	// under the pool's lock, settles it: the worker, or one who abandons the job.
@@ -42,8 +42,6 @@ type workerWrapper[In, Out any] struct {
 	started  time.Duration // only if jobs are timed
 	deadline time.Duration
 	alarm    *alarm.Alarm // made for the first job with a deadline
-
-	streaks bool // allowsStreaks, as of when it was built
 
 	life
 	assignment[In, Out]
@@ -62,14 +60,16 @@ const (
 
 // serve runs jobs until the worker must leave.
 func (w *workerWrapper[In, Out]) serve() {
-	for next := getReady; next != leave; {
+	for next := askForWork; next != leave; {
 		switch next {
 		case getReady:
 			next = w.getReady()
 		case askForWork:
 			next = w.pool.dispatch(w)
 		case awaitJob:
-			w.job = <-w.inbox
+			if j := <-w.inbox; j != &w.job {
+				w.job = *j
+			}
 			next = w.job.step
 		default:
 			next = w.runJob(new(result[Out]))
@@ -94,7 +94,7 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 			next = w.finish(r)
 		}
 	}()
-	for more := true; more; {
+	for more := true; more; { // once for a blocking call; see streak.go for the others
 		r.out, r.err = w.worker.Process(ctx, w.job.in)
 		if w.pool.errorIn != nil && w.job.discardsResult() {
 			r.err = w.pool.errorIn(r.out)
@@ -172,8 +172,8 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 	p.mu.Lock()
 	if w.started != notStarted {
 		w.jobsRun++
-		if p.cfg.shedding {
-			p.shedder.learn(now-w.started, r.outcome == Cancelled || w.abandonment != nil)
+		if p.cfg.shedding && p.shedder.learn(w.started, now, r.outcome == Cancelled || w.abandonment != nil) {
+			defer runtime.Gosched()
 		}
 	}
 	if a := w.abandonment; a != nil {
@@ -183,7 +183,7 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 	w.ended = w.begun.Load()
 	p.countLocked(w.job.kind, r.outcome, 1)
 
-	if p.hasHooksFor(&w.job, r.failure) || w.readier != nil || !w.fit() {
+	if p.hasHooksFor(&w.job, r.failure) || w.hasReady || !w.fit() {
 		next := w.standByLocked(r.failure)
 		p.unlock()
 		p.deliver(&w.job, r, w.started, now)
@@ -194,6 +194,9 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 	// No user code comes before the next job, so one visit to the lock ends this
 	// job and finds that one. After it, w may be another caller's.
 	to, inline := w.job.to, w.job.kind == inlineCall
+	if w.job.kind == blockingCall && !w.job.waited {
+		w.switchRetChan()
+	}
 	ctx, next := w.forgetJob(), awaitJob
 	if inline {
 		p.takeBackLocked(w)
@@ -207,6 +210,22 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 	}
 	mail.send() // last, since the scheduler runs the latest goroutine woken first
 	return next
+}
+
+// switchRetChan lets the next offer go out before this call's result: its taker
+// gets the other of two channels, and so cannot read that result. Two are enough,
+// since they are unbuffered.
+func (w *workerWrapper[In, Out]) switchRetChan() {
+	if w.otherRetChan == nil {
+		w.otherRetChan = make(replyChan[Out])
+	}
+	w.request.retChan, w.otherRetChan = w.otherRetChan, w.request.retChan
+}
+
+// signal sends a parked worker, whose offer the caller holds, to its next step.
+func (w *workerWrapper[In, Out]) signal(next step) {
+	w.job.step = next
+	w.request.jobChan <- &w.job
 }
 
 // forgetJob lets go of the job's payload, and returns the context to be ended.
