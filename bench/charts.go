@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"image/color"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -42,7 +43,7 @@ func drawRatios(outcomes []outcome, path string) error {
 	var paths []string
 	var dots plotter.XYs
 	for _, o := range slices.Backward(outcomes) {
-		if o.shape.job > 0 {
+		if o.shape.job > 0 || o.path == "oteltunny" || strings.HasPrefix(o.path, "remote") { // those have no pool for a peer
 			continue
 		}
 		if !slices.Contains(paths, o.path) {

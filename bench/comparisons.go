@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,8 +11,9 @@ import (
 
 // Notes that also change what a contender does.
 const (
-	cancellable = "cancellable context"
-	unbuffered  = "queue of 0"
+	cancellable   = "cancellable context"
+	largeMessages = "64 KiB messages"
+	unbuffered    = "queue of 0"
 )
 
 const longJob = 100 * time.Microsecond
@@ -98,5 +100,13 @@ func comparisons() (all []comparison) {
 	}, withProcs(batch(many, 1_000_000))), ourMap, one(concMap))
 	add("Stream", false, slices.Concat(withJobs(few, many), []shape{unevenly, slowTail, batch(few, 3)}, withProcs(few)), ourStream, streamPeers)
 	add("pool per request", false, []shape{{callers: 1, workers: 4, items: 8}, {callers: 1, workers: 100, items: 8}}, ourPerRequest, perRequestPeers)
+
+	add("oteltunny", true, []shape{alone, saturated}, ourProcessWithMetrics, one(contender{"no metrics", ourProcess().open}))
+	add("remote", true, append([]shape{alone, wide}, noted(largeMessages, alone)...), ourCluster(ourName, 1, 0), one(plainGRPC))
+	for _, nodes := range []int{2, 4, 8} {
+		const nap = 5 * time.Millisecond
+		s := shape{callers: 128, workers: 4, minCalls: 4, note: fmt.Sprintf("%d nodes, sleeping %v", nodes, nap)}
+		add("remote nodes", true, []shape{s}, ourCluster(ourName, nodes, nap), one(ourCluster("1 node", 1, nap)))
+	}
 	return all
 }

@@ -205,7 +205,7 @@ func grpoolScenario(workers, queueLen int) func(grpoolLibrary, *transcript) {
 				tr.say("sent", i)
 			}
 		}
-		time.Sleep(time.Hour)
+		time.Sleep(time.Until(tr.begin.Add(time.Hour)))
 		send(func() {
 			defer p.JobDone()
 			send(p.JobDone)

@@ -85,7 +85,7 @@ func measure(c comparison, rounds int, sample time.Duration) outcome {
 }
 
 // unit is the least number of jobs that gives each caller a whole share.
-func (s shape) unit() int { return s.callers * max(1, s.items) }
+func (s shape) unit() int { return s.callers * max(1, s.items, s.minCalls) }
 
 // jobsFor returns the number of jobs that take a contender about one sample.
 func jobsFor(who contender, s shape, sample time.Duration) int {

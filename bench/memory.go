@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"runtime"
 	"time"
 
@@ -35,6 +36,10 @@ func (idleWorker) BlockUntilReady()        {}
 func (idleWorker) Interrupt()              {}
 func (idleWorker) Terminate()              {}
 
+type idleWorkerOf struct{}
+
+func (idleWorkerOf) Process(_ context.Context, in any) (any, error) { return in, nil }
+
 // measureMemory must come first: the runtime keeps the records of goroutines
 // that have ended, and a later pool would get them for nothing.
 func measureMemory() (all []footprint) {
@@ -46,6 +51,9 @@ func measureMemory() (all []footprint) {
 	}{
 		{"Jeffail/tunny", func() classicPool { return jeffail.New(workers, func() jeffail.Worker { return idleWorker{} }) }},
 		{"`New`", func() classicPool { return tunny.New(workers, func() tunny.Worker { return idleWorker{} }) }},
+		{"`NewOf`", func() classicPool {
+			return &tunny.Pool{PoolOf: must(tunny.NewOf(workers, func(context.Context) (idleWorkerOf, error) { return idleWorkerOf{}, nil }))}
+		}},
 		{"`NewFunc`, before it is needed", func() classicPool { return tunny.NewFunc(workers, same) }},
 	} {
 		before := footprintNow()

@@ -69,11 +69,17 @@ func (t traffic) draw(r *rand.Rand, progress float64) (job, mean time.Duration) 
 }
 
 // capacity returns the job time that the workers get through in a second, with
-// no pool and no callers. Sleeps overrun, so it is less than their number.
+// no pool and no callers. Sleeps overrun, and by more when other timers are
+// running, as those of callers will be.
 func (t traffic) capacity(runTime time.Duration) float64 {
 	var done atomic.Int64
 	var workers sync.WaitGroup
 	begin := time.Now()
+	go func() {
+		for time.Since(begin) < runTime {
+			time.Sleep(meanJob / 16)
+		}
+	}()
 	for i := range t.workers() {
 		workers.Go(func() {
 			r := rand.New(rand.NewPCG(uint64(i), 0))

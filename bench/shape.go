@@ -18,6 +18,7 @@ type shape struct {
 	job              time.Duration // of CPU time
 	procs            int           // GOMAXPROCS, or 0 to leave it
 	items            int           // in each batch
+	minCalls         int           // by each caller, where a sample would be too short to fill the workers
 	uneven           bool          // one job in ten takes eleven times as long as the others
 	slowTail         bool          // the last 2% of a batch take the job time, and the rest none
 	note             string
@@ -104,12 +105,14 @@ func (s shape) useProcs() (restore func()) {
 // time even without a CPU.
 //
 //go:noinline
-func spin(steps int) uint64 {
+func spin(steps int) {
 	x := uint64(steps)
 	for range steps {
 		x = x*6364136223846793005 + 1442695040888963407
 	}
-	return x
+	if x == 1 { // so that the compiler cannot drop the loop
+		runtime.Gosched()
+	}
 }
 
 var stepsPerSecond = sync.OnceValue(func() float64 {

@@ -1,0 +1,75 @@
+package remote
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/tunny/tunny"
+)
+
+// Register serves w under name, which must be new to s. Call it before Serve. It
+// panics if name is empty, or s or w is nil.
+//
+// Calls reach w concurrently, each with its client's deadline and cancellation,
+// so w is usually a [tunny.PoolOf]. To lose no call when stopping, call the
+// server's GracefulStop, and then close the pool.
+func Register[In, Out any](s grpc.ServiceRegistrar, name string, w tunny.WorkerOf[In, Out], opts ...Option) {
+	must(s != nil, "s is nil")
+	must(name != "", "name is empty")
+	must(w != nil, "w is nil")
+	served := &service[In, Out]{name, w, newConfig(opts)}
+	info := &grpc.UnaryServerInfo{Server: served, FullMethod: fullMethod(name)}
+	s.RegisterService(&grpc.ServiceDesc{
+		ServiceName: serviceName(name),
+		HandlerType: (*any)(nil),
+		Methods: []grpc.MethodDesc{{
+			MethodName: methodName,
+			Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+				request := new(wrapperspb.BytesValue)
+				if err := decode(request); err != nil {
+					return nil, err
+				}
+				if intercept == nil {
+					return served.handle(ctx, request)
+				}
+				return intercept(ctx, request, info, served.handle)
+			},
+		}},
+	}, served)
+}
+
+type service[In, Out any] struct {
+	name   string
+	worker tunny.WorkerOf[In, Out]
+	config
+}
+
+func (s *service[In, Out]) handle(ctx context.Context, request any) (_ any, err error) {
+	// A pool recovers its own jobs, but a bare worker or a codec would end the server.
+	defer func() {
+		if value := recover(); value != nil {
+			slog.Error("tunny/remote: panic", "pool", s.name, "panic", value, "stack", string(debug.Stack()))
+			err = toStatus(&tunny.PanicError{Value: value})
+		}
+	}()
+
+	var in In
+	if err := s.codec.Unmarshal(request.(*wrapperspb.BytesValue).GetValue(), &in); err != nil {
+		return nil, status.Errorf(codes.InvalidArgument, "decoding the input: %s", clip(err.Error()))
+	}
+	out, err := s.worker.Process(ctx, in)
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	data, err := s.codec.Marshal(out)
+	if err != nil {
+		return nil, status.Errorf(codes.Internal, "encoding the result: %s", clip(err.Error()))
+	}
+	return wrapperspb.Bytes(data), nil
+}
