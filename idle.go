@@ -41,9 +41,7 @@ func (p *PoolOf[In, Out]) startReaperLocked() {
 func (p *PoolOf[In, Out]) reap() {
 	p.mu.Lock()
 	defer p.unlock()
-	if !p.hasWorkLocked() {
-		p.dismissIdleLocked(min(p.reaper.unneeded, p.stayingLocked()-p.cfg.keep))
-	}
+	p.dismissIdleLocked(min(p.reaper.unneeded, p.stayingLocked()-p.cfg.keep))
 	p.reaper.running = false
 	p.startReaperLocked()
 }

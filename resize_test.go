@@ -229,3 +229,15 @@ func TestAShrinkWaitsOnlyForTheWorkersItRemovedEvenDuringClose(t *testing.T) {
 		assert.Zero(t, f.live())
 	})
 }
+
+func TestAShrinkGetsInBetweenInlineCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 2, tunny.WithInline())
+		for range 20 {
+			process(background, p, sleep(time.Second))
+		}
+		begin := time.Now()
+		p.SetSize(1)
+		assert.Equal(t, time.Second, time.Since(begin))
+	})
+}

@@ -60,20 +60,6 @@ func TestCallsThatRaceWithCloseRunOrAreRefused(t *testing.T) {
 	})
 }
 
-func TestNoCallIsAcceptedOnceAnotherWasRefusedAsClosed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := factory{onClose: func(int) error {
-			time.Sleep(time.Second)
-			return nil
-		}}
-		p := f.pool(t, 100)
-		startFunc(p.Close)
-		for range 100 {
-			require.Same(t, tunny.ErrPoolNotRunning, errOf(p.Process(background, give(1))))
-		}
-	})
-}
-
 func TestCloseReleasesProducersBlockedOnAFullQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, 1, tunny.WithQueueSize(1))
@@ -229,5 +215,18 @@ func TestAnObserversGoexitStrandsNoDroppedJob(t *testing.T) {
 		first, second := submit(background, t, p, give(1)), submit(background, t, p, give(1))
 		startFunc(p.Close)
 		assert.True(t, ready(first.Done()) && ready(second.Done()))
+	})
+}
+
+func TestAnIdleWorkerOfAClosingPoolTakesNoCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, idleAfter := range []time.Duration{0, time.Second} {
+			p := newPool(t, 2)
+			occupy(t, p, 1)
+			process(background, p, sleep(idleAfter))
+			startFunc(p.Close)
+			time.Sleep(time.Minute)
+			assert.Same(t, tunny.ErrPoolNotRunning, errOf(p.Process(background, give(1))))
+		}
 	})
 }

@@ -2,6 +2,7 @@ package window_test
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -49,5 +50,34 @@ func TestAProducerWithNoRoomGivesUpWithItsContext(t *testing.T) {
 			handedOut++
 		}
 		assert.Equal(t, 31, handedOut)
+	})
+}
+
+func TestAFillThatRacesWithTakeIsNeverMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var w window.Window[int]
+		w.Init(32)
+		var wanted atomic.Pointer[window.Slot[int]]
+		const n = 30_000
+		go func() {
+			for filled := 0; filled < n; {
+				if slot := wanted.Swap(nil); slot != nil {
+					slot.Fill(filled)
+					filled++
+				} else {
+					runtime.Gosched()
+				}
+			}
+		}()
+		for want := range n {
+			require.True(t, w.MakeRoom(t.Context()))
+			wanted.Store(w.Peek())
+			w.Advance()
+			got, ok := w.Take()
+			for ; !ok; got, ok = w.Take() {
+				<-w.Filled()
+			}
+			require.Equal(t, want, got)
+		}
 	})
 }
