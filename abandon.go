@@ -102,7 +102,7 @@ func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
 				})
 			})
 		}
-		p.deliver(&w.job, &result[Out]{failure: failure{Cancelled, reason}}, w.started, now)
+		p.deliver(&w.job, &result[Out]{failure: failure{Cancelled, reason}}, w.started, now).wait()
 	}()
 }
 
@@ -111,7 +111,7 @@ func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
 func (w *workerWrapper[In, Out]) finishAbandoned(a *abandonment, r *result[Out]) step {
 	p := w.pool
 	if r.outcome == Panicked {
-		p.cfg.report(r.err)
+		w.report = p.cfg.startReport(r.err)
 	}
 	switch {
 	case a.interrupted == nil:

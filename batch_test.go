@@ -218,3 +218,20 @@ func TestAMapsItemsCountAsQueued(t *testing.T) {
 		assert.EqualValues(t, 8, p.QueueLength())
 	})
 }
+
+func TestAGroupWaitsForAJobThatIsStillBlockedOnTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, closing := range []bool{false, true} {
+			var runs atomic.Int64
+			p := newPool(t, 1, tunny.WithQueueSize(0))
+			process(background, p, sleep(time.Minute))
+			group := p.Group(background)
+			start(func() (int, error) { return 0, group.Go(count(&runs)) })
+			if closing {
+				time.AfterFunc(time.Second, p.Close)
+			}
+			assert.Equal(t, closing, group.Wait() != nil)
+			assert.Equal(t, closing, runs.Load() == 0)
+		}
+	})
+}

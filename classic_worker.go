@@ -69,7 +69,7 @@ func New(n int, ctor func() Worker, opts ...Option) *Pool {
 	}, opts)
 	must(!p.cfg.inline, "New cannot take WithInline: an inline caller is not free to call Interrupt")
 	if err := p.startAndWait(); err != nil {
-		panic(withStack(err))
+		raise(err)
 	}
 	return &Pool{p}
 }

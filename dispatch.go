@@ -33,8 +33,6 @@ func (p *PoolOf[In, Out]) dispatch(w *workerWrapper[In, Out]) step {
 
 func (p *PoolOf[In, Out]) dispatchLocked(w *workerWrapper[In, Out]) step {
 	p.checkInLocked(w)
-	// A job accepted beyond the queue's size was promised a woken worker.
-	promised := w.phase == woken && p.queue.jobs.Len() > p.cfg.queueSize
 	if w.phase == leaving || p.surplusLocked() > 0 {
 		p.setPhaseLocked(w, leaving)
 		return leave
@@ -45,12 +43,16 @@ func (p *PoolOf[In, Out]) dispatchLocked(w *workerWrapper[In, Out]) step {
 	}
 	p.setPhaseLocked(w, serving)
 
+	// A job accepted beyond the queue's size was promised a worker, out of turn.
+	if p.queue.jobs.Len() > p.cfg.queueSize && p.dequeueLocked(w) {
+		return runJob
+	}
 	if p.hasBacklogLocked() {
 		for range sources {
 			from := p.turn
 			p.turn = (from + 1) % sources
-			if from == fromLine && p.line.Len() > 0 && !promised {
-				break
+			if from == fromLine && p.line.Len() > 0 {
+				break // to serve it below
 			}
 			if from == fromQueue && p.dequeueLocked(w) || from == fromMaps && p.joinMapLocked(w) {
 				return runJob

@@ -297,3 +297,17 @@ func TestEveryEntryPointButGoInterruptsAClassicWorker(t *testing.T) {
 		})
 	}
 }
+
+func TestNoEntryPointWaitsForASlowErrorHandler(t *testing.T) {
+	for name, enter := range entryPoints[task, int](func() error { return errBoom }) {
+		synctest.Test(t, func(t *testing.T) {
+			reports := make(chan error)
+			p := newPool(t, 1, tunny.WithInline(), tunny.WithErrorHandler(func(err error) { reports <- err }))
+			assert.Error(t, enter(background, p, explode), name)
+			closing := startFunc(p.Close)
+			time.Sleep(time.Minute)
+			assert.False(t, closing.returned(), "but Close does")
+			assert.ErrorAs(t, <-reports, new(*tunny.PanicError))
+		})
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 )
 
 // The pool returns these errors unwrapped, except inside a [JobError].
@@ -48,6 +49,9 @@ func (e *PanicError) Unwrap() error {
 }
 
 func newPanicError(value any) *PanicError {
+	if inner, ok := value.(raisedPanic); ok { // keep that stack out of Value, which is printed
+		return &PanicError{Value: inner.cause.Value, Stack: slices.Concat(inner.cause.Stack, []byte("\n"), debug.Stack())}
+	}
 	return &PanicError{Value: value, Stack: debug.Stack()}
 }
 
@@ -69,13 +73,20 @@ func (e *JobError) Error() string { return fmt.Sprintf("job failed: %v", e.Err) 
 // Unwrap returns Err.
 func (e *JobError) Unwrap() error { return e.Err }
 
-// withStack prepares err to be raised as a panic: the runtime prints only the
-// stack that raises it, which says nothing of a panic recovered elsewhere.
-func withStack(err error) error {
+// raisedPanic is a recovered panic raised again. It prints the first stack,
+// since the runtime prints only the second.
+type raisedPanic struct{ cause *PanicError }
+
+func (r raisedPanic) Error() string { return fmt.Sprintf("%v\n\n%s", r.cause, r.cause.Stack) }
+
+func (r raisedPanic) Unwrap() error { return r.cause }
+
+// raise is for the classic calls that have no error to return.
+func raise(err error) {
 	if panicked, ok := errors.AsType[*PanicError](err); ok {
-		return fmt.Errorf("%w\n\n%s", err, panicked.Stack)
+		panic(raisedPanic{panicked})
 	}
-	return err
+	panic(err)
 }
 
 // must panics, naming the argument, when a caller breaks a precondition.

@@ -12,23 +12,6 @@ type reaper struct {
 	unneeded int
 }
 
-func (p *PoolOf[In, Out]) mayLackWorkersLocked() bool {
-	return p.onDemand && (p.shared == nil || p.census[woken] == 0) && p.hasWorkLocked()
-}
-
-// unmetDemandLocked returns how many workers to start for the jobs that wait.
-func (p *PoolOf[In, Out]) unmetDemandLocked() int {
-	coming := p.census[building] + p.census[warming] + p.census[woken]
-	if p.cfg.idleTimeout > 0 { // then a worker is dear enough to wait out an observer
-		coming += p.census[returning]
-	}
-	unmet := p.line.Len() + p.queue.jobs.Len() + p.queue.blocked.Len() + p.unstartedItemsLocked() - coming - p.idleLocked()
-	if p.shared != nil {
-		return min(unmet, 1-p.census[woken]) // with no constructor to wait for, each can start the next
-	}
-	return unmet
-}
-
 func (p *PoolOf[In, Out]) startReaperLocked() {
 	r := &p.reaper
 	if r.running || p.closed || p.stayingLocked() <= p.cfg.keep {
@@ -41,7 +24,8 @@ func (p *PoolOf[In, Out]) startReaperLocked() {
 func (p *PoolOf[In, Out]) reap() {
 	p.mu.Lock()
 	defer p.unlock()
-	p.dismissIdleLocked(min(p.reaper.unneeded, p.stayingLocked()-p.cfg.keep))
+	living := p.stayingLocked() - p.census[building]
+	p.dismissIdleLocked(min(p.reaper.unneeded, living-p.cfg.keep))
 	p.reaper.running = false
 	p.startReaperLocked()
 }

@@ -133,19 +133,19 @@ func (j *job[In, Out]) isReported(f failure) bool {
 	return f.outcome == Panicked || f.err != nil && j.kind == goJob
 }
 
-// deliver tells the hooks how a job ended, and then its recipient.
-func (p *PoolOf[In, Out]) deliver(j *job[In, Out], r *result[Out], started, ended time.Duration) {
+// deliver tells the hooks how a job ended, and then its recipient. It returns
+// the report to a slow error handler, which the caller must see out.
+func (p *PoolOf[In, Out]) deliver(j *job[In, Out], r *result[Out], started, ended time.Duration) (pending report) {
 	err := r.err
 	if err != nil {
 		err = j.fail(r.failure)
 	}
 	if j.isReported(r.failure) {
-		report := r.err
+		reported := r.err
 		if j.kind == goJob {
-			report = err
+			reported = err
 		}
-		reported := p.cfg.startReport(report)
-		defer func() { <-reported }()
+		pending = p.cfg.startReport(reported)
 	}
 	if j.to != nil {
 		defer j.to.deliver(r.out, err) // even if an observer calls runtime.Goexit
@@ -154,6 +154,7 @@ func (p *PoolOf[In, Out]) deliver(j *job[In, Out], r *result[Out], started, ende
 		started = ended
 	}
 	p.observe(j.ctx, JobInfo{Outcome: r.outcome, Wait: started - j.arrived, Run: ended - started, Err: r.err})
+	return pending
 }
 
 // fail aborts the job's batch, if its failure does that, and returns the error

@@ -36,6 +36,7 @@ type life struct {
 	cancel   context.CancelFunc
 	*attempt // nil once the worker has been ready
 
+	report   report // of its last job; waiting for it keeps failures from piling up
 	jobsRun  uint64
 	maxJobs  uint64 // zero for no limit
 	ageTimer *time.Timer
@@ -134,13 +135,15 @@ func (w *workerWrapper[In, Out]) getReady() step {
 	if w.jobsRun > 0 && !w.fit() {
 		return leave
 	}
-	if !w.hasReady {
-		return askForWork
-	}
-	if p := w.pool; w.batch != nil { // which should not wait for Ready
+	if p := w.pool; w.batch != nil && w.hasReady { // which should not wait for Ready
 		p.mu.Lock()
 		p.checkInLocked(w)
 		p.unlock()
+	}
+	w.report.wait()
+	w.report = nil
+	if !w.hasReady {
+		return askForWork
 	}
 	guard(func() error { return w.worker.(readier).Ready(w.ctx) }, func(err error) {
 		w.broken = true
@@ -188,6 +191,7 @@ func (w *workerWrapper[In, Out]) retire() {
 	}
 	p.unlock()
 
+	w.report.wait()
 	w.cancel()
 	if w.alarm != nil {
 		w.alarm.Stop()

@@ -150,10 +150,13 @@ func (p *PoolOf[In, Out]) updateMapRivalLocked() {
 	}
 }
 
-// unstartedItemsLocked returns the number of Map items not yet started.
-func (p *PoolOf[In, Out]) unstartedItemsLocked() (n int) {
+// unstartedItemsLocked returns the number of Map items not yet started. It may
+// stop counting once it has enough.
+func (p *PoolOf[In, Out]) unstartedItemsLocked(enough int) (n int) {
 	for m := range p.maps.All() {
-		n += m.Value.spans.Len()
+		if n += m.Value.spans.Len(enough - n); n >= enough {
+			break
+		}
 	}
 	return n
 }

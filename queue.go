@@ -79,6 +79,7 @@ func (p *PoolOf[In, Out]) awaitRoomLocked(ctx context.Context, j *job[In, Out]) 
 	n.Value.producer, n.Value.timed = true, false
 	n.Value.job = *j
 	p.queue.blocked.PushBack(n)
+	j.batch.holdLocked() // a Group waits for this job too, or for its refusal
 	p.unlock()
 
 	p.receive(ctx, &n.Value.workRequest, n.Value.retChan)
@@ -87,6 +88,10 @@ func (p *PoolOf[In, Out]) awaitRoomLocked(ctx context.Context, j *job[In, Out]) 
 
 	p.mu.Lock()
 	p.queue.waking--
+	if refusal.err != nil && j.kind == groupJob {
+		j.batch.note(refusal.err)
+	}
+	j.batch.releaseLocked()
 	return refusal
 }
 
@@ -98,7 +103,7 @@ func (p *PoolOf[In, Out]) makeRoomLocked() bool {
 		if p.onDemand {
 			coming += p.census[building] + p.census[warming] + max(0, p.size-len(p.workers))
 		}
-		if p.queue.jobs.Len()-p.cfg.queueSize < max(0, coming-p.line.Len()) {
+		if p.queue.jobs.Len()-p.cfg.queueSize < max(0, coming-p.line.Len()-p.maps.Len()) {
 			return true
 		}
 		if !p.wakeIdleLocked() {
@@ -157,6 +162,6 @@ func (p *PoolOf[In, Out]) dropLocked(place fifo.Place[job[In, Out]], f failure) 
 		*j.watch = watch[In, Out]{}
 	}
 	p.countLocked(j.kind, f.outcome, 1)
-	p.afterUnlockLocked(j.batch, func() { p.deliver(&j, &result[Out]{failure: f}, notStarted, p.now()) })
+	p.afterUnlockLocked(j.batch, func() { p.deliver(&j, &result[Out]{failure: f}, notStarted, p.now()).wait() })
 	j.batch.releaseLocked()
 }

@@ -52,9 +52,18 @@ func closedWithin(c <-chan struct{}, d time.Duration) bool {
 	}
 }
 
+// report is a call of the error handler, or nil.
+type report <-chan struct{}
+
+func (r report) wait() {
+	if r != nil {
+		<-r
+	}
+}
+
 // startReport gives err to the error handler. That has a goroutine to itself, so
-// it cannot hold up a caller, or take down a goroutine that the pool needs.
-func (c *config) startReport(err error) (done <-chan struct{}) {
+// a result need not wait for it, and it cannot take down one that the pool needs.
+func (c *config) startReport(err error) report {
 	return startAndWaitUpTo(hookGrace, func() {
 		guard(func() error {
 			c.errorHandler(err)
@@ -63,12 +72,9 @@ func (c *config) startReport(err error) (done <-chan struct{}) {
 	})
 }
 
-// report gives err to the error handler and waits for it.
-func (c *config) report(err error) { <-c.startReport(err) }
-
-// reportFrom reports an error from the named hook.
+// reportFrom reports an error from the named hook, and waits for the handler.
 func (c *config) reportFrom(hook string, err error) {
-	c.report(fmt.Errorf("%s: %w", hook, err))
+	c.startReport(fmt.Errorf("%s: %w", hook, err)).wait()
 }
 
 func logError(err error) {

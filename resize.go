@@ -54,9 +54,9 @@ func (p *PoolOf[In, Out]) endShrinksLocked() {
 
 // start fills a new pool of functions, which cannot fail.
 func (p *PoolOf[In, Out]) start() *PoolOf[In, Out] {
-	if p.cfg.keep > 0 { // otherwise they start when there is work
-		p.SetSize(p.size)
-	}
+	p.mu.Lock()
+	p.hireLocked() // only those that WithIdleTimeout keeps; the rest start with work
+	p.unlock()
 	return p
 }
 

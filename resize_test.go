@@ -241,3 +241,14 @@ func TestAShrinkGetsInBetweenInlineCalls(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(begin))
 	})
 }
+
+func TestASlotThatCannotBeFilledDoesNotCountAsKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := factory{onBuild: failFrom(2, math.MaxInt)}
+		p := f.pool(t, 2, tunny.WithIdleTimeout(100*time.Millisecond, 1), quiet())
+		process(background, p, sleep(10*time.Second))
+		require.NoError(t, errOf(p.Process(background, give(1))))
+		time.Sleep(time.Minute)
+		assert.NoError(t, errOf(p.Process(background, give(1))))
+	})
+}

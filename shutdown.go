@@ -43,16 +43,19 @@ func (p *PoolOf[In, Out]) Shutdown(ctx context.Context) error {
 
 func (p *PoolOf[In, Out]) beginClose() {
 	p.mu.Lock()
-	defer p.unlock()
-	if p.closed {
-		return
+	if !p.closed {
+		p.closed = true
+		close(p.closing)
+		p.answerAllLocked(&p.queue.blocked, failure{Rejected, ErrPoolNotRunning})
+		p.recallOffersLocked() // a call that takes one first is accepted
+		if p.reaper.timer != nil {
+			p.reaper.timer.Stop()
+		}
 	}
-	p.closed = true
-	close(p.closing)
-	p.answerAllLocked(&p.queue.blocked, failure{Rejected, ErrPoolNotRunning})
-	p.recallOffersLocked() // a call that takes one first is accepted
-	if p.reaper.timer != nil {
-		p.reaper.timer.Stop()
+	if mail := p.unlockAndCollect(); mail.chores == nil {
+		mail.send()
+	} else {
+		go mail.send() // they may run hooks, which must not keep Shutdown past its deadline
 	}
 }
 

@@ -230,3 +230,13 @@ func TestAnIdleWorkerOfAClosingPoolTakesNoCall(t *testing.T) {
 		}
 	})
 }
+
+func TestShutdownKeepsItsDeadlineAtSizeZero(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 0, tunny.WithErrorHandler(func(error) { time.Sleep(time.Minute) }))
+		require.NoError(t, p.Go(background, give(1)))
+		begin := time.Now()
+		require.Error(t, p.Shutdown(timeout(t, time.Second)))
+		assert.Equal(t, time.Second, time.Since(begin))
+	})
+}

@@ -22,6 +22,11 @@ func (p *PoolOf[In, Out]) addUpToFloorLocked() []*workerWrapper[In, Out] {
 	return added
 }
 
+// mayLackWorkersLocked spares most jobs the cost of hireLocked.
+func (p *PoolOf[In, Out]) mayLackWorkersLocked() bool {
+	return p.onDemand && (p.shared == nil || p.census[woken] == 0) && p.hasWorkLocked()
+}
+
 // hireLocked starts the workers that are wanted and missing.
 func (p *PoolOf[In, Out]) hireLocked() {
 	for range p.shortfallLocked() {
@@ -36,7 +41,21 @@ func (p *PoolOf[In, Out]) shortfallLocked() int {
 	if free <= 0 || !p.onDemand {
 		return free
 	}
-	return min(free, max(p.floorLocked()-len(p.workers), p.unmetDemandLocked()))
+	return min(free, max(p.floorLocked()-len(p.workers), p.unmetDemandLocked(free)))
+}
+
+// unmetDemandLocked returns how many more workers, up to most, the jobs that
+// wait could use.
+func (p *PoolOf[In, Out]) unmetDemandLocked(most int) int {
+	available := p.idleLocked() + p.census[building] + p.census[warming] + p.census[woken]
+	if p.cfg.idleTimeout > 0 { // then a worker is dear enough to wait out an observer
+		available += p.census[returning]
+	}
+	if p.shared != nil { // with no constructor to wait for, each can start the next
+		most = 1 - p.census[woken]
+	}
+	waiting := p.line.Len() + p.queue.jobs.Len() + p.queue.blocked.Len() + p.unstartedItemsLocked(available+most)
+	return min(waiting-available, most)
 }
 
 // addWorkerLocked gives a new wrapper a slot: its predecessor's, if it has one.
@@ -115,7 +134,7 @@ func (p *PoolOf[In, Out]) dismissIdleLocked(n int) {
 	}
 }
 
-// dismissLocked removes a worker that is in its constructor or in Ready.
+// dismissLocked removes a worker that is neither idle nor running a job.
 func (p *PoolOf[In, Out]) dismissLocked(w *workerWrapper[In, Out]) {
 	p.setPhaseLocked(w, leaving)
 	p.afterUnlockLocked(nil, w.cancel)

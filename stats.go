@@ -2,6 +2,7 @@ package tunny
 
 import (
 	"context"
+	"math"
 	"strconv"
 	"time"
 )
@@ -41,7 +42,7 @@ type Stats struct {
 	Size    int // the limit on workers
 	Workers int // built and not yet closed; one in Ready or Close is neither busy nor idle
 	Busy    int // workers that have a job, even an abandoned one
-	Idle    int // workers ready for a job
+	Idle    int // workers ready for a job, or only telling an observer of the last
 	Waiting int // blocking calls that have no worker yet
 	Queued  int // other accepted jobs that have none, Map's items included
 
@@ -55,7 +56,7 @@ type Stats struct {
 func (p *PoolOf[In, Out]) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	idle, unstarted := p.idleLocked(), p.unstartedItemsLocked()
+	idle, unstarted := p.idleLocked(), p.unstartedItemsLocked(math.MaxInt)
 	implied := 0 // a function needs no building, so it is ready before it has a goroutine
 	if p.shared != nil && p.cfg.idleTimeout == 0 {
 		implied = max(0, p.size-len(p.workers))
@@ -82,7 +83,7 @@ func (p *PoolOf[In, Out]) Stats() Stats {
 func (p *PoolOf[In, Out]) QueueLength() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.callsLocked() + p.asyncJobs - int64(p.mapItems-p.unstartedItemsLocked())
+	return p.callsLocked() + p.asyncJobs - int64(p.mapItems-p.unstartedItemsLocked(math.MaxInt))
 }
 
 func (p *PoolOf[In, Out]) observeUnstarted(ctx context.Context, f failure, arrived time.Duration) {

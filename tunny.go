@@ -20,7 +20,7 @@ type Pool struct {
 func (p *Pool) Process(payload any) any {
 	result, err := p.call(context.Background(), payload, exempt)
 	if err != nil {
-		panic(withStack(err))
+		raise(err)
 	}
 	return result
 }

@@ -245,3 +245,16 @@ func TestBadArgumentsPanicByNameAndLeaveThePoolUsable(t *testing.T) {
 	require.NoError(t, errOf(p.Process(background, give(1))))
 	assert.Equal(t, 2, classic.Process(1))
 }
+
+func TestAPanicRaisedThroughTwoPoolsPrintsNoStack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner := new(classicFactory).pool(t, 1, quiet())
+		_, err := newPool(t, 1, quiet()).Process(background, func(context.Context) (int, error) {
+			return inner.Process(task(explode)).(int), nil
+		})
+		var panicked *tunny.PanicError
+		require.ErrorAs(t, err, &panicked)
+		assert.EqualError(t, panicked, "panic: kaboom")
+		assert.Contains(t, string(panicked.Stack), "tunny_test.explode")
+	})
+}

@@ -186,7 +186,7 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 	if p.hasHooksFor(&w.job, r.failure) || w.hasReady || !w.fit() {
 		next := w.standByLocked(r.failure)
 		p.unlock()
-		p.deliver(&w.job, r, w.started, now)
+		w.report = p.deliver(&w.job, r, w.started, now)
 		w.forgetJob().end()
 		return next
 	}

@@ -73,6 +73,9 @@ type Metrics struct {
 func New(name string, opts ...Option) (*Metrics, error) {
 	c := config{otel.GetMeterProvider()}
 	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("oteltunny: opts holds a nil Option")
+		}
 		opt(&c)
 	}
 	if name == "" {
@@ -110,7 +113,7 @@ func (m *Metrics) record(ctx context.Context, job tunny.JobInfo) {
 	m.jobs.Add(ctx, 1, m.byOutcome[job.Outcome]...)
 	m.wait.Record(ctx, job.Wait.Seconds(), m.recordAs...)
 	// On a coarse clock a job can run for no time, so its outcome has a say.
-	if job.Run > 0 || job.Outcome != tunny.Cancelled && job.Outcome != tunny.Rejected {
+	if job.Run > 0 || job.Outcome == tunny.Succeeded || job.Outcome == tunny.Panicked {
 		m.run.Record(ctx, job.Run.Seconds(), m.recordAs...)
 	}
 }

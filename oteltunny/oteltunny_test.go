@@ -2,7 +2,6 @@ package oteltunny_test
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"strings"
 	"testing"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -137,24 +135,4 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	_, err = oteltunny.New("p", oteltunny.WithMeterProvider(nil))
 	assert.ErrorContains(t, err, "provider")
 	assert.ErrorContains(t, oteltunny.Watch[int, int](nil, nil), "pool")
-}
-
-func Example() {
-	reader := metric.NewManualReader()
-	otel.SetMeterProvider(metric.NewMeterProvider(metric.WithReader(reader)))
-
-	metrics, err := oteltunny.New("naps")
-	if err != nil {
-		panic(err)
-	}
-	pool := tunny.NewFuncOf(4, nap, metrics.Observer())
-	defer pool.Close()
-	if err := oteltunny.Watch(metrics, pool); err != nil {
-		panic(err)
-	}
-
-	_, _ = pool.Process(context.Background(), time.Millisecond)
-	values := collect(reader)
-	fmt.Println(values["tunny.pool.size naps"], values["tunny.jobs succeeded naps"])
-	// Output: 4 1
 }

@@ -157,13 +157,15 @@ func TestAPanicCrossesWithoutItsStack(t *testing.T) {
 		defer slog.SetDefault(slog.Default())
 		var logged bytes.Buffer
 		slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
-		explode := func(context.Context, int) (int, error) { panic("kaboom") }
+		classic := tunny.NewFunc(1, func(any) any { panic("kaboom") })
+		defer classic.Close()
+		explode := func(context.Context, int) (int, error) { return classic.Process(nil).(int), nil }
 		pooled, _ := serve(t, explode)
 		conn := connect(t, func(s *grpc.Server) { remote.Register(s, "bare", bare[int, int](explode)) }, nil)
 		for _, client := range []*remote.Client[int, int]{pooled, remote.NewClient[int, int](conn, "bare")} {
 			assert.Equal(t, &tunny.PanicError{Value: "kaboom"}, errOf(client.Process(t.Context(), 0)))
 		}
-		assert.Contains(t, logged.String(), "remote_test.go")
+		assert.Regexp(t, `tunny/remote: panic.*remote_test\.go`, logged.String())
 		assert.ErrorIs(t, across(t, fmt.Errorf("inner: %w", &tunny.PanicError{Value: context.Canceled})), context.Canceled)
 	})
 }

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"runtime/debug"
 
@@ -55,7 +56,11 @@ func (s *service[In, Out]) handle(ctx context.Context, request any) (_ any, err 
 	defer func() {
 		if value := recover(); value != nil {
 			slog.Error("tunny/remote: panic", "pool", s.name, "panic", value, "stack", string(debug.Stack()))
-			err = toStatus(&tunny.PanicError{Value: value})
+			panicked := &tunny.PanicError{Value: value}
+			if raised, ok := value.(error); ok {
+				errors.As(raised, &panicked) // a classic Process raises one that prints its stack
+			}
+			err = toStatus(panicked)
 		}
 	}()
 

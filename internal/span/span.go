@@ -109,10 +109,12 @@ func (t *Set) Empty() bool {
 	return t.spans.Len() == 0
 }
 
-// Len returns the number of indexes left.
-func (t *Set) Len() (n int) {
+// Len returns the number of indexes left. It may stop counting once it has enough.
+func (t *Set) Len(enough int) (n int) {
 	for node := range t.spans.All() {
-		n += node.Value.len()
+		if n += node.Value.len(); n >= enough {
+			break
+		}
 	}
 	return n
 }

@@ -65,5 +65,5 @@ func TestASetHoldsMoreIndexesThanFitInOneSpan(t *testing.T) {
 	const n = min(math.MaxInt, 5*math.MaxInt32)
 	var set span.Set
 	set.Fill(n)
-	assert.Equal(t, n, set.Len())
+	assert.Equal(t, n, set.Len(math.MaxInt))
 }
