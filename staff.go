@@ -24,7 +24,7 @@ func (p *PoolOf[In, Out]) addUpToFloorLocked() []*workerWrapper[In, Out] {
 
 // mayLackWorkersLocked spares most jobs the cost of hireLocked.
 func (p *PoolOf[In, Out]) mayLackWorkersLocked() bool {
-	return p.onDemand && (p.shared == nil || p.census[woken] == 0) && p.hasWorkLocked()
+	return p.onDemand && (p.shared == nil || p.census[woken] <= p.line.Len()) && p.hasWorkLocked()
 }
 
 // hireLocked starts the workers that are wanted and missing.
@@ -51,8 +51,8 @@ func (p *PoolOf[In, Out]) unmetDemandLocked(most int) int {
 	if p.cfg.idleTimeout > 0 { // then a worker is dear enough to wait out an observer
 		available += p.census[returning]
 	}
-	if p.shared != nil { // with no constructor to wait for, each can start the next
-		most = 1 - p.census[woken]
+	if p.shared != nil { // one for each call; for other work, each can start the next
+		most = min(most, p.line.Len()+1-p.census[woken])
 	}
 	waiting := p.line.Len() + p.queue.jobs.Len() + p.queue.blocked.Len() + p.unstartedItemsLocked(available+most)
 	return min(waiting-available, most)

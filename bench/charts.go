@@ -62,13 +62,16 @@ func drawRatios(outcomes []outcome, path string) error {
 		return style
 	}
 	p.Add(even, scatter)
+	for i := range paths {
+		paths[i] = "  " + paths[i] // the plot has no margin of its own
+	}
 	p.NominalY(paths...)
 	p.X.Min, p.X.Max = p.X.Min/1.2, p.X.Max*1.2
 	return p.Save(8*vg.Inch, 5*vg.Inch, path)
 }
 
 func drawOverload(curves []curve, path string) error {
-	p := newPlot(fmt.Sprintf("Answers in time: jobs of %v, deadlines of %v", meanJob, callDeadline), "offered load, as a multiple of capacity", loads...)
+	p := newPlot(fmt.Sprintf("Answers in time: jobs of %d ms, deadlines of %d ms", meanJob.Milliseconds(), callDeadline.Milliseconds()), "offered load, as a multiple of capacity", loads...)
 	p.Y.Label.Text = "share of capacity"
 	p.Y.Tick.Marker = plot.ConstantTicks{{Value: 0, Label: "0"}, {Value: 0.25, Label: "25%"}, {Value: 0.5, Label: "50%"}, {Value: 0.75, Label: "75%"}, {Value: 1, Label: "100%"}}
 	for i, c := range curves {
@@ -87,6 +90,7 @@ func drawOverload(curves []curve, path string) error {
 		p.Add(line, marks)
 		p.Legend.Add(c.server, line, marks)
 	}
+	p.Legend.Padding = 4
 	p.Legend.YOffs, p.Legend.XOffs = 1.1*vg.Inch, -0.2*vg.Inch
 	p.Y.Min, p.Y.Max, p.X.Min, p.X.Max = 0, 1.08, 0.65, 11
 	return p.Save(7*vg.Inch, 4*vg.Inch, path)

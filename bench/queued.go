@@ -18,17 +18,9 @@ import (
 const queueSize = 1024
 
 // funcs makes the jobs for pools that take a func(): a closure for each input.
-func funcs(s shape, after func()) func(i int) func() {
+func funcs(s shape) func(i int) func() {
 	work := s.work()
-	if after == nil {
-		return func(i int) func() { return func() { work(i) } }
-	}
-	return func(i int) func() {
-		return func() {
-			work(i)
-			after()
-		}
-	}
+	return func(i int) func() { return func() { work(i) } }
 }
 
 var ourGo = perRun(ourName, func(s shape, n int) {
@@ -47,7 +39,7 @@ var ourGroup = perRun(ourName, func(s shape, n int) {
 
 var goPeers = []contender{
 	perRun("pond", func(s shape, n int) {
-		job, p := funcs(s, nil), pond.NewPool(s.workers, pond.WithQueueSize(queueSize))
+		job, p := funcs(s), pond.NewPool(s.workers, pond.WithQueueSize(queueSize))
 		s.each(func(i int) { check(p.Go(job(i))) })(n)
 		p.StopAndWait()
 	}),
@@ -64,7 +56,7 @@ var goPeers = []contender{
 		p.Release()
 	}),
 	perRun("conc", func(s shape, n int) {
-		job, p := funcs(s, nil), concpool.New().WithMaxGoroutines(s.workers)
+		job, p := funcs(s), concpool.New().WithMaxGoroutines(s.workers)
 		s.each(func(i int) { p.Go(job(i)) })(n)
 		p.Wait()
 	}),
@@ -83,7 +75,7 @@ var goPeers = []contender{
 }
 
 var plainGoroutines = perRun("goroutines", func(s shape, n int) {
-	job := funcs(s, nil)
+	job := funcs(s)
 	var done sync.WaitGroup
 	s.each(func(i int) { done.Go(job(i)) })(n)
 	done.Wait()
@@ -163,10 +155,23 @@ var ourMixed = perRun(ourName, func(s shape, n int) {
 })
 
 var pondMixed = perRun("pond", func(s shape, n int) {
-	job, p := funcs(s, nil), pond.NewPool(s.workers, pond.WithQueueSize(queueSize))
+	job, p := funcs(s), pond.NewPool(s.workers, pond.WithQueueSize(queueSize))
 	mixed(s, n, func(i int) { check(p.Submit(job(i)).Wait()) }, func(i int) { check(p.Go(job(i))) })
 	p.StopAndWait()
 })
+
+// countedJobs are made in advance: both grpools take a func(), so a closure for
+// each job would only add the same cost to both.
+func countedJobs(s shape, done func()) (jobs [10]func()) {
+	work := s.work()
+	for i := range jobs {
+		jobs[i] = func() {
+			work(i)
+			done()
+		}
+	}
+	return jobs
+}
 
 func grpoolQueue(s shape) int {
 	if s.note == unbuffered {
@@ -177,18 +182,18 @@ func grpoolQueue(s shape) int {
 
 var ourGrpool = perRun(ourName, func(s shape, n int) {
 	p := grpool.NewPool(s.workers, grpoolQueue(s))
-	job := funcs(s, p.JobDone)
+	jobs := countedJobs(s, p.JobDone)
 	p.WaitCount(n)
-	s.each(func(i int) { p.JobQueue <- job(i) })(n)
+	s.each(func(i int) { p.JobQueue <- jobs[i%len(jobs)] })(n)
 	p.WaitAll()
 	p.Release()
 })
 
 var ivpusicGrpool = perRun("ivpusic/grpool", func(s shape, n int) {
 	p := ivpusic.NewPool(s.workers, grpoolQueue(s))
-	job := funcs(s, p.JobDone)
+	jobs := countedJobs(s, p.JobDone)
 	p.WaitCount(n)
-	s.each(func(i int) { p.JobQueue <- job(i) })(n)
+	s.each(func(i int) { p.JobQueue <- jobs[i%len(jobs)] })(n)
 	p.WaitAll()
 	p.Release()
 })

@@ -24,7 +24,7 @@ func joinTimings(timings []timing) string {
 
 func (o outcome) row() string {
 	ratio := fmt.Sprintf("%.2f", o.ratio())
-	if o.ratio() < 1 {
+	if strings.HasPrefix(ratio, "0") {
 		ratio = "**" + ratio + "**"
 	}
 	references := joinTimings(o.references)
