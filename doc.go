@@ -23,6 +23,9 @@
 // ended or it timed out. Go cannot stop a goroutine, so the job keeps its worker
 // until it returns; it is told through its context, or by [Worker.Interrupt].
 //
+// A hook is your code that the pool calls around jobs: a worker's other methods,
+// an observer or the error handler.
+//
 // A worker is replaced when its job panics or wraps [ErrWorkerBroken], or its
 // Ready fails. Failures that no caller will see go to the error handler, which
 // logs them unless [WithErrorHandler] says otherwise.

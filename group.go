@@ -27,7 +27,7 @@ func (p *PoolOf[In, Out]) Group(ctx context.Context) *Group[In] {
 }
 
 // Go queues a job, blocking while the queue is full. It may be called from any
-// goroutine until Wait returns.
+// goroutine until Wait returns, and returns an error after that.
 //
 // It refuses the job once the group has failed, its context has ended or the
 // pool is closed, and returns the reason. Wait returns that too, so it is enough
@@ -46,6 +46,7 @@ func (g *Group[In]) Go(in In) error {
 }
 
 // Wait blocks until the group's jobs have ended, and returns the first failure:
-// a [*JobError], or a bare ctx.Err() or [ErrPoolNotRunning]. After a job fails
-// no other starts, and those running are cancelled and waited for.
+// a [*JobError], or a bare ctx.Err() or [ErrPoolNotRunning]. When a job fails or
+// times out, or the context ends, no other job starts, and those running are
+// cancelled and waited for.
 func (g *Group[In]) Wait() error { return g.batch.wait(errGroupOver) }

@@ -12,7 +12,7 @@ import (
 func (w *workerWrapper[In, Out]) jobContext() context.Context {
 	ctx := w.job.ctx
 	switch {
-	case w.pool.classic: // never looks at it
+	case w.pool.recipe.classic: // never looks at it
 		return ctx
 	case w.deadline != never:
 		w.jobCtx = &jobContext{parent: ctx, deadline: w.pool.epoch.Add(w.deadline)}

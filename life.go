@@ -94,7 +94,7 @@ func (w *workerWrapper[In, Out]) waitToBuild() bool {
 func (w *workerWrapper[In, Out]) build() {
 	p := w.pool
 	guard(func() error {
-		worker, err := p.ctor(w.ctx)
+		worker, err := p.recipe.ctor(w.ctx)
 		if err == nil {
 			p.mu.Lock()
 			w.adoptLocked(worker)

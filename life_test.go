@@ -361,3 +361,18 @@ func TestAMapThatNoWorkerCanBeBuiltForFailsAtCloseWithAJobError(t *testing.T) {
 		assert.ErrorIs(t, batch.wait(), errBoom)
 	})
 }
+
+type closesWithContext struct{ tunny.WorkerOf[int, int] }
+
+func (closesWithContext) Close(context.Context) error { return nil }
+
+type readyWithoutContext struct{ tunny.WorkerOf[int, int] }
+
+func (readyWithoutContext) Ready() error { return nil }
+
+func zero[W any](context.Context) (w W, err error) { return w, nil }
+
+func TestNewOfRefusesAHookThatWouldNeverBeCalled(t *testing.T) {
+	assert.ErrorContains(t, errOf(tunny.NewOf(1, zero[*closesWithContext])), "closesWithContext has a Close")
+	assert.ErrorContains(t, errOf(tunny.NewOf(1, zero[readyWithoutContext])), "readyWithoutContext has a Ready")
+}

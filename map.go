@@ -34,9 +34,9 @@ type mapShare[In, Out any] struct {
 // order of the inputs. It takes no room in the queue, and takes turns with other
 // work, job by job.
 //
-// After a job fails no other starts, and those running are cancelled and waited
-// for. Map then returns nil and a [*JobError], or a bare ctx.Err() or
-// [ErrPoolNotRunning].
+// When a job fails or times out, or ctx ends, no other job starts, and those
+// running are cancelled and waited for. Map then returns nil and a [*JobError],
+// or a bare ctx.Err() or [ErrPoolNotRunning].
 func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 	mustHaveContext(ctx)
 	if len(ins) == 0 {

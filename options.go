@@ -65,6 +65,9 @@ func WithShedding() Option {
 // WithJobTimeout fails any job that has run for d with [ErrJobTimedOut], and
 // ends its context or interrupts it. Time spent waiting does not count. The job
 // keeps its worker until it returns. [Pool.Process] is exempt.
+//
+// The job's context ends with context.DeadlineExceeded, and the cause
+// ErrJobTimedOut. Its caller gets only the second.
 func WithJobTimeout(d time.Duration) Option {
 	must(d > 0, "WithJobTimeout: d is not positive")
 	return func(c *config) { c.jobTimeout = d }
@@ -73,7 +76,8 @@ func WithJobTimeout(d time.Duration) Option {
 // WithInline runs the job of a blocking call on the caller's goroutine, which
 // saves two goroutine switches. In return, the call cannot end before its job
 // does, the job does not run on a thread that the constructor locked, and
-// runtime.Goexit in the job ends the caller. [New] refuses this option.
+// runtime.Goexit in the job ends the caller. Of the constructors, only [New]
+// panics on this option.
 func WithInline() Option {
 	return func(c *config) { c.inline = true }
 }

@@ -19,11 +19,12 @@ type recipe[In, Out any] struct {
 
 // PoolOf runs jobs from In to Out on a limited number of workers. Blocking
 // calls, queued jobs and batches share those workers and that limit. Make one
-// with [NewOf] or [NewFuncOf], and Close it to release the workers.
+// with [NewOf] or [NewFuncOf], and Close it to release the workers. The zero
+// value is not usable.
 //
 // Its methods may be called from any goroutine. They panic on a nil context.
 type PoolOf[In, Out any] struct {
-	recipe[In, Out]
+	recipe    recipe[In, Out]
 	cfg       config
 	timesJobs bool            // some option needs to know when a job starts
 	onDemand  bool            // workers start when there is work for them
@@ -87,7 +88,7 @@ func newPool[In, Out any](n int, r recipe[In, Out], opts []Option) *PoolOf[In, O
 	p.cfg.apply(opts)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.timesJobs = p.cfg.observed() || p.cfg.shedding || p.cfg.jobTimeout > 0
-	p.onDemand = p.cfg.idleTimeout > 0 || p.shared != nil
+	p.onDemand = p.cfg.idleTimeout > 0 || p.recipe.shared != nil
 	return p
 }
 

@@ -92,7 +92,7 @@ func (p *PoolOf[In, Out]) launch(added []*workerWrapper[In, Out]) {
 			go w.run()
 		}
 	}()
-	for ; p.classic && p.ctor != nil && len(added) > 0; added = added[1:] {
+	for ; p.recipe.classic && p.recipe.ctor != nil && len(added) > 0; added = added[1:] {
 		w := added[0]
 		if w.waitToBuild() {
 			w.build()

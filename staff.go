@@ -24,7 +24,7 @@ func (p *PoolOf[In, Out]) addUpToFloorLocked() []*workerWrapper[In, Out] {
 
 // mayLackWorkersLocked spares most jobs the cost of hireLocked.
 func (p *PoolOf[In, Out]) mayLackWorkersLocked() bool {
-	return p.onDemand && (p.shared == nil || p.census[woken] <= p.line.Len()) && p.hasWorkLocked()
+	return p.onDemand && (p.recipe.shared == nil || p.census[woken] <= p.line.Len()) && p.hasWorkLocked()
 }
 
 // hireLocked starts the workers that are wanted and missing.
@@ -51,7 +51,7 @@ func (p *PoolOf[In, Out]) unmetDemandLocked(most int) int {
 	if p.cfg.idleTimeout > 0 { // then a worker is dear enough to wait out an observer
 		available += p.census[returning]
 	}
-	if p.shared != nil { // one for each call; for other work, each can start the next
+	if p.recipe.shared != nil { // one for each call; for other work, each can start the next
 		most = min(most, p.line.Len()+1-p.census[woken])
 	}
 	waiting := p.line.Len() + p.queue.jobs.Len() + p.queue.blocked.Len() + p.unstartedItemsLocked(available+most)
@@ -70,13 +70,13 @@ func (p *PoolOf[In, Out]) addWorkerLocked(predecessor *workerWrapper[In, Out]) *
 		w.backoff = min(max(2*predecessor.backoff, firstBackoff), maxBackoff)
 	}
 	w.ctx, w.cancel = context.Background(), doNothing
-	if p.ctor != nil && !p.classic || w.backoff > 0 { // otherwise nothing needs it to end
+	if p.recipe.ctor != nil && !p.recipe.classic || w.backoff > 0 { // otherwise nothing needs it to end
 		w.ctx, w.cancel = context.WithCancel(w.ctx)
 	}
 	p.workers = append(p.workers, w)
 	p.census[building]++
-	if p.shared != nil {
-		w.adoptLocked(p.shared)
+	if p.recipe.shared != nil {
+		w.adoptLocked(p.recipe.shared)
 	}
 	if p.cfg.idleTimeout > 0 {
 		p.startReaperLocked()

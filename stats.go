@@ -15,7 +15,7 @@ const (
 	Succeeded Outcome = iota // it returned no error
 	Failed                   // it returned an error or called runtime.Goexit, or no worker could be built
 	Panicked                 // it panicked
-	Cancelled                // its context ended, it timed out, or the pool gave it up while closing
+	Cancelled                // its context or its batch ended, it timed out, or the pool gave it up while closing
 	Rejected                 // it was refused, with ErrOverloaded or ErrPoolNotRunning
 )
 
@@ -58,7 +58,7 @@ func (p *PoolOf[In, Out]) Stats() Stats {
 	defer p.mu.Unlock()
 	idle, unstarted := p.idleLocked(), p.unstartedItemsLocked(math.MaxInt)
 	implied := 0 // a function needs no building, so it is ready before it has a goroutine
-	if p.shared != nil && p.cfg.idleTimeout == 0 {
+	if p.recipe.shared != nil && p.cfg.idleTimeout == 0 {
 		implied = max(0, p.size-len(p.workers))
 	}
 	return Stats{

@@ -6,8 +6,8 @@ import (
 )
 
 // Pool is the classic pool, whose payloads and results are untyped. It has the
-// API of github.com/Jeffail/tunny, and every method of [PoolOf] but Process.
-// Make one with [New], [NewFunc] or [NewCallback].
+// API of github.com/Jeffail/tunny, and the methods of [PoolOf], with a Process of
+// its own. Make one with [New], [NewFunc] or [NewCallback].
 type Pool struct {
 	*PoolOf[any, any]
 }

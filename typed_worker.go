@@ -1,6 +1,9 @@
 package tunny
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // WorkerOf is a typed worker: state that serves one job at a time. It may also
 // have these methods:
@@ -22,12 +25,17 @@ type WorkerOf[In, Out any] interface {
 
 // NewOf returns a pool of n workers, which it builds side by side. If a call of
 // ctor fails, NewOf closes the other workers and returns that error. It panics
-// if n is negative or ctor is nil.
+// if n is negative or ctor is nil. It returns an error if W has a Ready or Close
+// that differs from those of [WorkerOf] by a context or an error, and so would
+// never be called.
 //
 // The context given to ctor, and to Ready, lasts as long as that worker: it ends
 // just before the worker's Close, or when Shutdown runs out of time.
 func NewOf[In, Out any, W WorkerOf[In, Out]](n int, ctor func(context.Context) (W, error), opts ...Option) (*PoolOf[In, Out], error) {
 	must(ctor != nil, "ctor is a nil function")
+	if err := checkHooks[W](); err != nil {
+		return nil, err
+	}
 	p := newPool(n, recipe[In, Out]{
 		ctor: func(ctx context.Context) (WorkerOf[In, Out], error) {
 			worker, err := ctor(ctx)
@@ -41,4 +49,19 @@ func NewOf[In, Out any, W WorkerOf[In, Out]](n int, ctor func(context.Context) (
 		return nil, err
 	}
 	return p, nil
+}
+
+func checkHooks[W any]() error {
+	var w W
+	_, contextClose := any(w).(interface{ Close(context.Context) error })
+	_, silentClose := any(w).(interface{ Close(context.Context) })
+	_, bareReady := any(w).(interface{ Ready() error })
+	_, silentReady := any(w).(interface{ Ready(context.Context) })
+	switch {
+	case contextClose || silentClose:
+		return fmt.Errorf("tunny: %T has a Close that would never be called: want Close() error or Close()", w)
+	case bareReady || silentReady:
+		return fmt.Errorf("tunny: %T has a Ready that would never be called: want Ready(context.Context) error", w)
+	}
+	return nil
 }

@@ -96,8 +96,8 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 	}()
 	for more := true; more; { // once for a blocking call; see streak.go for the others
 		r.out, r.err = w.worker.Process(ctx, w.job.in)
-		if w.pool.errorIn != nil && w.job.discardsResult() {
-			r.err = w.pool.errorIn(r.out)
+		if w.pool.recipe.errorIn != nil && w.job.discardsResult() {
+			r.err = w.pool.recipe.errorIn(r.out)
 		}
 		if w.span != nil {
 			w.mapping.Value.outs[w.item] = r.out

@@ -33,8 +33,9 @@ func NewClient[In, Out any](conn grpc.ClientConnInterface, name string, opts ...
 //   - ctx.Err(), or one of tunny's errors, bare, as from a local pool;
 //   - a [*tunny.PanicError], with the value as text and no stack;
 //   - an [*Error], for any other error that the job returned;
-//   - anything else is a failure to carry the job or its result, and status.Code
-//     tells which. After codes.Unavailable, the job may or may not have run.
+//   - anything else is a failure to carry the job or its result. Unless the
+//     client's own codec failed, status.Code tells which. After codes.Unavailable,
+//     the job may or may not have run.
 func (c *Client[In, Out]) Process(ctx context.Context, in In) (Out, error) {
 	must(ctx != nil, "ctx is a nil context")
 	var out, none Out

@@ -159,7 +159,7 @@ func TestAPanicCrossesWithoutItsStack(t *testing.T) {
 		slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
 		classic := tunny.NewFunc(1, func(any) any { panic("kaboom") })
 		defer classic.Close()
-		explode := func(context.Context, int) (int, error) { return classic.Process(nil).(int), nil }
+		explode := func(context.Context, int) (int, error) { return 0, classic.Process(nil).(error) }
 		pooled, _ := serve(t, explode)
 		conn := connect(t, func(s *grpc.Server) { remote.Register(s, "bare", bare[int, int](explode)) }, nil)
 		for _, client := range []*remote.Client[int, int]{pooled, remote.NewClient[int, int](conn, "bare")} {

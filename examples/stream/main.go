@@ -16,6 +16,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
 	"runtime"
 	"time"
 
@@ -63,18 +64,21 @@ func run() error {
 		defer showProgress(os.Stderr, pool.Stats)()
 	}
 
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+
 	in, out := bufio.NewScanner(os.Stdin), bufio.NewWriter(os.Stdout)
 	in.Buffer(nil, maxLine)
 	lines := func(yield func(string) bool) {
 		for in.Scan() && yield(in.Text()) {
 		}
 	}
-	for sum, err := range pool.Stream(context.Background(), lines) {
+	for sum, err := range pool.Stream(ctx, lines) {
 		if err == nil {
 			_, err = fmt.Fprintln(out, sum)
 		}
 		if err != nil {
-			return err
+			return errors.Join(err, out.Flush()) // so that the output ends with a whole line
 		}
 	}
 	return errors.Join(out.Flush(), in.Err())
