@@ -85,6 +85,13 @@ func TestARemovedWorkerIsCollected(t *testing.T) {
 	})
 }
 
+// This is set after the imports are initialised, and before any test runs.
+var goroutinesAtStart = runtime.NumGoroutine()
+
+func TestImportingThePackageStartsNothing(t *testing.T) {
+	assert.Equal(t, 1, goroutinesAtStart)
+}
+
 func footprint() (goroutines int, heap uint64) {
 	runtime.GC()
 	var stats runtime.MemStats
