@@ -42,7 +42,7 @@ type job[In, Out any] struct {
 	arrived  time.Duration   // only if observed
 	deadline time.Duration   // of ProcessTimed, or never
 	kind     jobKind
-	plain    bool // ctx is a background context, and need not be asked anything
+	plain    bool // only Shutdown can end ctx, so it need not be asked anything
 	waited   bool // in line, so its deadline may have passed
 	exempt   bool // from WithMaxWaiting and WithJobTimeout
 	step     step // anything but runJob means that this is no job, only a word to a parked worker

@@ -31,8 +31,8 @@ type mapShare[In, Out any] struct {
 }
 
 // Map runs a job for each input, in any order, and returns the results in the
-// order of the inputs. It takes no room in the queue, and takes turns with other
-// work, job by job.
+// order of the inputs. It takes no room in the queue, and takes turns with calls
+// and queued jobs item by item, and with other Maps a few items at a time.
 //
 // When a job fails or times out, or ctx ends, no other job starts, and those
 // running are cancelled and waited for. Map then returns nil and a [*JobError],

@@ -117,7 +117,7 @@ func (p *PoolOf[In, Out]) acceptLocked(j *job[In, Out]) (refusal failure) {
 		if b.over != nil {
 			return failure{Cancelled, b.over}
 		}
-		b.holds++
+		b.holdLocked()
 		b.accepted++
 	}
 	p.asyncJobs++

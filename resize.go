@@ -1,8 +1,6 @@
 package tunny
 
-import (
-	"slices"
-)
+import "slices"
 
 // GetSize returns the limit on jobs running at once, which is 0 after Close.
 func (p *PoolOf[In, Out]) GetSize() int {

@@ -41,7 +41,7 @@ func (p *PoolOf[In, Out]) shortfallLocked() int {
 	if free <= 0 || !p.onDemand {
 		return free
 	}
-	return min(free, max(p.floorLocked()-len(p.workers), p.unmetDemandLocked(free)))
+	return max(p.floorLocked()-len(p.workers), p.unmetDemandLocked(free))
 }
 
 // unmetDemandLocked returns how many more workers, up to most, the jobs that

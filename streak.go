@@ -48,8 +48,7 @@ func (w *workerWrapper[In, Out]) continueQueue(r *result[Out]) bool {
 		p.mu.Unlock()
 		return false
 	}
-	p.asyncJobs--
-	p.outcomes[Succeeded]++
+	p.countLocked(j.kind, Succeeded, 1)
 	j.batch.releaseLocked()
 	to := j.to
 	*j = *next
