@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,10 +54,10 @@ func withFreshDeadline(call classicCall) classicCall {
 	}
 }
 
-func classic[P classicPool](name string, newFunc func(int, func(any) any) P, call classicCall) contender {
+func classic(name string, newPool func(shape, funcWorker) classicPool, call classicCall) contender {
 	return contender{name, func(s shape) (func(int), func()) {
 		work := s.work()
-		p := newFunc(s.workers, func(payload any) any {
+		p := newPool(s, func(payload any) any {
 			work(payload.(int))
 			return payload
 		})
@@ -72,15 +73,60 @@ func classic[P classicPool](name string, newFunc func(int, func(any) any) P, cal
 	}}
 }
 
+// funcWorker is a classic worker with nothing but a job.
+type funcWorker func(any) any
+
+func (w funcWorker) Process(payload any) any { return w(payload) }
+func (funcWorker) BlockUntilReady()          {}
+func (funcWorker) Interrupt()                {}
+func (funcWorker) Terminate()                {}
+
 func ourClassic(call classicCall) contender {
-	return classic(ourName, func(n int, f func(any) any) *tunny.Pool { return tunny.NewFunc(n, f) }, call)
+	return classic(ourName, func(s shape, f funcWorker) classicPool {
+		if s.note == ownWorkers {
+			return tunny.New(s.workers, func() tunny.Worker { return f })
+		}
+		return tunny.NewFunc(s.workers, f)
+	}, call)
 }
 
-func jeffailClassic(call classicCall) contender { return classic(jeffailName, jeffail.NewFunc, call) }
+func jeffailClassic(call classicCall) contender {
+	return classic(jeffailName, func(s shape, f funcWorker) classicPool {
+		if s.note == ownWorkers {
+			return jeffail.New(s.workers, func() jeffail.Worker { return f })
+		}
+		return jeffail.NewFunc(s.workers, f)
+	}, call)
+}
 
+type readyWorker func(int) int
+
+func (w readyWorker) Process(_ context.Context, i int) (int, error) { return w(i), nil }
+func (readyWorker) Ready(context.Context) error                     { return nil }
+
+// ourPool makes the typed pool that the shape's note describes.
 func ourPool(s shape, opts ...tunny.Option) *tunny.PoolOf[int, int] {
 	work := s.work()
+	opts = slices.Concat(opts, optionsFor[s.note])
+	switch s.note {
+	case withReady:
+		return must(tunny.NewOf(s.workers, func(context.Context) (readyWorker, error) { return work, nil }, opts...))
+	case asksForDone:
+		return tunny.NewFuncOf(s.workers, func(ctx context.Context, i int) (int, error) {
+			select {
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			default:
+				return work(i), nil
+			}
+		}, opts...)
+	}
 	return tunny.NewFuncOf(s.workers, func(_ context.Context, i int) (int, error) { return work(i), nil }, opts...)
+}
+
+// withoutNote is one of our contenders on a plain pool, to show what an option costs.
+func withoutNote(ours contender) contender {
+	return contender{"ours without it", func(s shape) (func(int), func()) { return ours.open(s.noted("")) }}
 }
 
 func ourProcess(opts ...tunny.Option) contender {
@@ -238,7 +284,7 @@ var bareExchange = contender{"bare exchange", func(s shape) (func(int), func()) 
 
 // allCores runs the jobs with no pool, on as many cores as the shape can use.
 func allCores(blocking bool) contender {
-	return perRun("no pool", func(s shape, n int) {
+	run := func(s shape, n int) {
 		work, cores := s.work(), min(runtime.GOMAXPROCS(0), s.workers)
 		if blocking {
 			cores = min(cores, s.callers)
@@ -253,5 +299,6 @@ func allCores(blocking bool) contender {
 			})
 		}
 		loops.Wait()
-	})
+	}
+	return contender{"no pool", func(s shape) (func(int), func()) { return func(n int) { run(s, n) }, func() {} }}
 }

@@ -37,30 +37,38 @@ func newPlot(title, xLabel string, xTicks ...float64) *plot.Plot {
 	return p
 }
 
-// drawRatios draws a dot for each shape whose jobs do nothing.
+// drawRatios draws a dot for each shape whose jobs do next to nothing, at each distance.
 func drawRatios(outcomes []outcome, path string) error {
-	p := newPlot("Speed on empty jobs: one dot for each shape of load", "the best peer's time over ours (right of 1x, we are faster)", 0.1, 0.25, 0.5, 1, 2, 4, 8)
+	p := newPlot("Speed on empty jobs: a dot for each shape of load, filled if near and hollow if far", "the best peer's time over ours (right of 1x, we are faster)", 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 	var paths []string
 	var dots plotter.XYs
+	var styles []draw.GlyphStyle
 	for _, o := range slices.Backward(outcomes) {
-		if o.shape.job > 0 || o.path == "oteltunny" || strings.HasPrefix(o.path, "remote") { // those have no pool for a peer
+		if o.shape.job > tinyJob || o.path == "oteltunny" || strings.HasPrefix(o.path, "remote") { // those have no pool for a peer
 			continue
 		}
 		if !slices.Contains(paths, o.path) {
 			paths = append(paths, o.path)
 		}
-		dots = append(dots, plotter.XY{X: o.ratio(), Y: float64(slices.Index(paths, o.path))})
+		for _, d := range distances {
+			at, seen := o.at(d)
+			if !seen {
+				continue
+			}
+			style, y := draw.GlyphStyle{Color: blue, Radius: 3, Shape: draw.CircleGlyph{}}, float64(slices.Index(paths, o.path))+0.14
+			if d == far {
+				style.Shape, y = draw.RingGlyph{}, y-0.28
+			}
+			if at.ratio() < 1 {
+				style.Color = red
+			}
+			dots, styles = append(dots, plotter.XY{X: at.ratio(), Y: y}), append(styles, style)
+		}
 	}
 	even := must(plotter.NewLine(plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: float64(len(paths)) - 0.5}}))
 	even.Color = black
 	scatter := must(plotter.NewScatter(dots))
-	scatter.GlyphStyleFunc = func(i int) draw.GlyphStyle {
-		style := draw.GlyphStyle{Color: blue, Radius: 3, Shape: draw.CircleGlyph{}}
-		if dots[i].X < 1 {
-			style.Color = red
-		}
-		return style
-	}
+	scatter.GlyphStyleFunc = func(i int) draw.GlyphStyle { return styles[i] }
 	p.Add(even, scatter)
 	for i := range paths {
 		paths[i] = "  " + paths[i] // the plot has no margin of its own

@@ -11,33 +11,43 @@ import (
 
 // Notes that also change what a contender does.
 const (
-	cancellable   = "cancellable context"
-	largeMessages = "64 KiB messages"
-	unbuffered    = "queue of 0"
+	ownWorkers     = "workers from New"
+	cancellable    = "cancellable context"
+	asksForDone    = "a deadline each, job asks for Done"
+	largeMessages  = "64 KiB messages"
+	unbuffered     = "queue of 0"
+	withObserver   = "an observer"
+	withJobTimeout = "a job timeout"
+	withMaxAge     = "WithMaxAge"
+	withReady      = "a Ready"
 )
 
-const longJob = 100 * time.Microsecond
-
-// withJobs returns each shape with jobs of 0, 1 µs and 100 µs.
-func withJobs(shapes ...shape) (all []shape) {
-	for _, job := range []time.Duration{0, time.Microsecond, longJob} {
-		for _, s := range shapes {
-			s.job = job
-			all = append(all, s)
-		}
-	}
-	return all
+var optionsFor = map[string][]tunny.Option{
+	unbuffered:     {tunny.WithQueueSize(0)},
+	withObserver:   {tunny.WithObserver(func(context.Context, tunny.JobInfo) {})},
+	withJobTimeout: {tunny.WithJobTimeout(time.Minute)},
+	withMaxAge:     {tunny.WithMaxAge(time.Minute)},
 }
 
-// withProcs returns each shape with GOMAXPROCS 1 and 16.
-func withProcs(shapes ...shape) (all []shape) {
-	for _, procs := range []int{1, 16} {
-		for _, s := range shapes {
-			s.procs = procs
-			all = append(all, s)
+const (
+	tinyJob  = 10 * time.Nanosecond
+	shortJob = time.Microsecond
+	longJob  = 100 * time.Microsecond
+)
+
+// headline returns the comparisons that have a goal, with only the contenders that it concerns.
+func headline(all []comparison) (kept []comparison) {
+	for _, c := range all {
+		if c.shape.job == longJob {
+			c.peers = c.peers[:1]
+		} else {
+			c.references = nil
+		}
+		if c.shape.goal != (goal{}) {
+			kept = append(kept, c)
 		}
 	}
-	return all
+	return kept
 }
 
 func everyOption() []tunny.Option {
@@ -62,44 +72,76 @@ func comparisons() (all []comparison) {
 	noted := func(note string, shapes ...shape) []shape {
 		shapes = slices.Clone(shapes)
 		for i := range shapes {
-			shapes[i].note = note
+			shapes[i] = shapes[i].noted(note)
 		}
 		return shapes
 	}
 
-	alone, saturated, wide := shape{callers: 1, workers: 10}, shape{callers: 64, workers: 2}, shape{callers: 64, workers: 64}
-	calls := append(withJobs(alone, saturated, wide), shape{callers: 64, workers: 2, job: longJob, uneven: true})
-	add("classic Process", true, calls, ourClassic(callProcess), one(jeffailClassic(callProcess)), pingPong, bareExchange)
-	add("ProcessCtx", true, calls, ourClassic(callProcessCtx), one(jeffailClassic(callProcessCtx)), pingPong, bareExchange)
-	add("ProcessTimed", true, calls, ourClassic(callProcessTimed), one(jeffailClassic(callProcessTimed)), pingPong, bareExchange)
+	// busy asks that long jobs keep the cores as busy as they are with no pool.
+	busy := func(s shape) shape { return s.taking(longJob).aiming(0.97, 1) }
+	uneven := func(s shape) shape {
+		s.uneven = true
+		return busy(s)
+	}
 
-	sizes := []shape{{callers: 1, workers: 16384}, {callers: 16384, workers: 16384}, {callers: 10_000, workers: 2}, {callers: 100_000, workers: 2}}
-	add("Process", true, slices.Concat(calls, sizes, withProcs(alone, saturated)), ourProcess(), roundTripPeers, pingPong, bareExchange)
-	add("Process", true, noted("a deadline each", alone, saturated), ourProcessWithDeadline, one(jeffailClassic(withFreshDeadline(callProcessCtx))))
+	alone, saturated := shape{callers: 1, workers: 10}, shape{callers: 64, workers: 2}
+	wide, spare := shape{callers: 64, workers: 64}, shape{callers: 200, workers: 300}
+	calls := func(oneCaller, workersToSpare, callersWaiting goal) []shape {
+		shapes := []shape{alone, wide, spare, saturated}
+		shapes[0].goal, shapes[1].goal, shapes[2].goal, shapes[3].goal = oneCaller, workersToSpare, workersToSpare, callersWaiting
+		return shapes
+	}
+	classicCalls := calls(goal{1.7, 2}, goal{1.8, 2.3}, goal{1.2, 2})
+	add("classic Process", true, slices.Concat(classicCalls, noted(ownWorkers, classicCalls...), []shape{saturated.taking(shortJob), busy(saturated)}),
+		ourClassic(callProcess), one(jeffailClassic(callProcess)), pingPong, bareExchange)
+	ctxGoal, timedGoal := goal{1.5, 2.3}, goal{1.8, 3}
+	add("ProcessCtx", true, append(calls(ctxGoal, ctxGoal, ctxGoal), noted(ownWorkers, alone, spare)...), ourClassic(callProcessCtx), one(jeffailClassic(callProcessCtx)))
+	add("ProcessTimed", true, append(calls(timedGoal, timedGoal, timedGoal), noted(ownWorkers, alone, spare)...), ourClassic(callProcessTimed), one(jeffailClassic(callProcessTimed)))
+
+	add("Process", true, calls(goal{1.1, 1.25}, goal{1.35, 2}, goal{1.2, 2}), ourProcess(), roundTripPeers, pingPong, bareExchange)
+	add("Process", true, []shape{
+		alone.taking(shortJob), wide.taking(shortJob), saturated.taking(shortJob), alone.taking(longJob), busy(wide), uneven(saturated),
+		{callers: 1, workers: 16384}, {callers: 16384, workers: 16384}, {callers: 10_000, workers: 2},
+		saturated.onProcs(1), spare.onProcs(16), saturated.onProcs(16),
+	}, ourProcess(), roundTripPeers)
+	add("Process", true, append(noted("a deadline each", alone, saturated), noted(asksForDone, alone, spare, saturated)...),
+		ourProcessWithDeadline, one(jeffailClassic(withFreshDeadline(callProcessCtx))))
 	add("Process", true, noted("1 KiB payloads", alone, saturated), ourKibibyte, kibibytePeers)
 	add("Process", true, noted("every option but inline", alone, saturated), ourProcess(everyOption()...), one(jeffailClassic(callProcessTimed)))
-	add("inline Process", true, calls, ourProcess(tunny.WithInline()), append(one(puddleAcquire), roundTripPeers...), semaphoreAcquire)
+	add("inline Process", true, append(calls(goal{1.5, 2}, goal{4, 10}, goal{1, 2}), saturated.taking(shortJob), busy(saturated)),
+		ourProcess(tunny.WithInline()), one(puddleAcquire), semaphoreAcquire)
 
-	few, many := shape{callers: 1, workers: 2}, shape{callers: 1, workers: 100}
+	few, three, many := shape{callers: 1, workers: 2}, shape{callers: 1, workers: 3}, shape{callers: 1, workers: 100}
 	crowded, both := shape{callers: 64, workers: 2}, shape{callers: 64, workers: 100}
-	unevenly := shape{callers: 1, workers: 2, job: longJob, uneven: true}
-	queued := append(withJobs(few, many, crowded, both), unevenly)
-	add("Go", false, slices.Concat(queued, withProcs(few, both)), ourGo, goPeers, plainGoroutines, plainChannel)
-	add("Group", false, []shape{few, many}, ourGroup, goPeers)
-	add("Submit", false, append(queued, noted(cancellable, few)...), ourSubmit, one(pondSubmit))
-	add("Process and Go", false, []shape{crowded, both}, ourMixed, one(pondMixed))
-	add("grpool", false, append(queued, noted(unbuffered, few)...), ourGrpool, one(ivpusicGrpool), plainChannel)
-
-	batch := func(s shape, items int) shape {
-		s.items = items
-		return s
+	withEachOption := func(s shape) []shape {
+		return []shape{s.noted(withObserver), s.noted(withJobTimeout), s.noted(withMaxAge), s.noted(withReady)}
 	}
+	tiny := func(s shape) shape { return s.taking(tinyJob).aiming(2, 3) }
+	add("Go", false, []shape{tiny(few), tiny(three), tiny(three).inBatchesOf(10_000).noted("a pool for each"), tiny(many), tiny(crowded), tiny(both)},
+		ourGo, goPeers, plainChannel)
+	add("Go", false, []shape{few.taking(shortJob), both.taking(shortJob), busy(many), uneven(few), few.onProcs(1), both.onProcs(16), few.noted(unbuffered), crowded.noted(unbuffered)},
+		ourGo, goPeers)
+	add("Go", false, withEachOption(few), ourGo, goPeers[:1], withoutNote(ourGo))
+	add("Group", false, []shape{few, many}, ourGroup, goPeers)
+	add("Submit", false, []shape{
+		few.aiming(2, 4), both.aiming(2, 4), few.noted(cancellable).aiming(1.5, 3), both.noted(cancellable).aiming(1.5, 3), few.taking(shortJob), uneven(few),
+	}, ourSubmit, one(pondSubmit))
+	add("Process and Go", false, []shape{crowded, both}, ourMixed, one(pondMixed))
+	add("grpool", false, []shape{
+		few.aiming(5, 10), both.aiming(5, 10), few.noted(unbuffered).aiming(1.2, 2), both.noted(unbuffered).aiming(1.2, 2), few.taking(shortJob), uneven(few),
+	}, ourGrpool, one(ivpusicGrpool), plainChannel)
+
+	small := func(items int) shape { return few.inBatchesOf(items).aiming(1, 2) }
+	thousand, million := few.inBatchesOf(1000), many.inBatchesOf(1_000_000)
 	slowTail := shape{callers: 1, workers: 2, job: longJob, items: 1000, slowTail: true}
-	add("Map", false, slices.Concat(withJobs(batch(few, 1000), batch(many, 1000)), []shape{
-		batch(unevenly, 1000), slowTail, batch(few, 3), batch(few, 1_000_000), batch(many, 1_000_000), batch(few, 10_000_000), batch(crowded, 1000),
-	}, withProcs(batch(many, 1_000_000))), ourMap, one(concMap))
-	add("Stream", false, slices.Concat(withJobs(few, many), []shape{unevenly, slowTail, batch(few, 3)}, withProcs(few)), ourStream, streamPeers)
-	add("pool per request", false, []shape{{callers: 1, workers: 4, items: 8}, {callers: 1, workers: 100, items: 8}}, ourPerRequest, perRequestPeers)
+	add("Map", false, []shape{
+		small(3), small(30), small(100), small(1000), few.inBatchesOf(1_000_000).aiming(2, 4), million.aiming(2, 4),
+		many.inBatchesOf(1000), crowded.inBatchesOf(1000), thousand.taking(shortJob), uneven(thousand), slowTail, million.onProcs(1), million.onProcs(16),
+	}, ourMap, one(concMap))
+	add("Map", false, withEachOption(few.inBatchesOf(100_000)), ourMap, one(concMap), withoutNote(ourMap))
+	add("Stream", false, []shape{few.aiming(2, 6), many.aiming(2, 6), few.inBatchesOf(3), few.taking(shortJob), uneven(few), slowTail, few.onProcs(1), few.onProcs(16)},
+		ourStream, streamPeers)
+	add("pool per request", false, []shape{{callers: 1, workers: 4, items: 8}, many.inBatchesOf(8)}, ourPerRequest, perRequestPeers)
 
 	add("oteltunny", true, []shape{alone, saturated}, ourProcessWithMetrics, one(contender{"no metrics", ourProcess().open}))
 	add("remote", true, append([]shape{alone, wide}, noted(largeMessages, alone)...), ourCluster(ourName, 1, 0), one(plainGRPC))

@@ -2,8 +2,8 @@
 //
 //	go run ./bench
 //
-// runs everything and rewrites the tables and charts of docs/performance.md.
-// With -only or -rows it runs a part; with -rows it only prints.
+// runs everything, and rewrites bench/RESULTS.md and the charts in docs. With -only
+// it runs one part. With -short or -rows it only prints.
 package main
 
 import (
@@ -13,26 +13,36 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"time"
 )
 
 var (
-	docs   = flag.String("docs", "docs", "the directory of performance.md")
-	only   = flag.String("only", "", "run one part: memory, speed or overload")
-	rows   = flag.String("rows", "", "print the rows of the speed tables that match this regular expression")
-	rounds = flag.Int("rounds", 9, "samples of each contender in each row")
-	sample = flag.Duration("sample", 40*time.Millisecond, "the length of a sample")
+	docs    = flag.String("docs", "docs", "the directory for the charts")
+	results = flag.String("results", filepath.Join("bench", "RESULTS.md"), "the page for the tables")
+	only    = flag.String("only", "", "run one part, named as its section of RESULTS.md is, in lower case")
+	short   = flag.Bool("short", false, "print the headline table, in under two minutes")
+	rows    = flag.String("rows", "", "print the rows of the speed tables that match this regular expression")
+	rounds  = flag.Int("rounds", 9, "samples of each contender in each row")
+	sample  = flag.Duration("sample", 40*time.Millisecond, "the length of a sample")
 )
 
-func measureSpeed(rows *regexp.Regexp) (outcomes []outcome) {
-	for _, c := range comparisons() {
-		if rows.MatchString(c.name()) {
-			o := measure(c, *rounds, *sample)
-			fmt.Print(c.path, " ", o.row())
-			outcomes = append(outcomes, o)
-		}
+// printSpeed measures and prints the rows that -rows and -short select.
+func printSpeed() error {
+	pattern, err := regexp.Compile(*rows)
+	if err != nil {
+		return err
 	}
-	return outcomes
+	all, table := comparisons(), speedTables
+	if *short {
+		all, table = headline(all), headlineTable
+	}
+	all = slices.DeleteFunc(all, func(c comparison) bool { return !pattern.MatchString(c.name()) })
+	if len(all) == 0 {
+		return fmt.Errorf("no row matches %q", *rows)
+	}
+	fmt.Print(table(measure(all, *rounds, *sample)))
+	return nil
 }
 
 // parts each return their section of the page, and draw their chart.
@@ -40,32 +50,30 @@ var parts = []struct {
 	name string
 	run  func() (string, error)
 }{
-	{"memory", func() (string, error) {
-		table := memoryTable(measureMemory())
-		fmt.Print(table)
-		return table, nil
-	}},
+	{"memory", func() (string, error) { return printed(memoryTable(measureMemory())), nil }},
 	{"speed", func() (string, error) {
-		outcomes := measureSpeed(regexp.MustCompile(""))
-		machine := fmt.Sprintf("Measured on %d cores, %s/%s, %s.\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
-		return machine + speedTables(outcomes), drawRatios(outcomes, filepath.Join(*docs, "ratios.png"))
+		outcomes := measure(comparisons(), *rounds, *sample)
+		machine := fmt.Sprintf("Measured on %d cores, %s/%s, %s.\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+		return printed(machine + headlineTable(outcomes) + speedTables(outcomes)), drawRatios(outcomes, filepath.Join(*docs, "ratios.png"))
 	}},
+	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
 	{"overload", func() (string, error) {
 		curves := measureOverload(2*time.Second, func(c curve) { fmt.Print(c.row()) })
 		return overloadTable(curves), drawOverload(curves, filepath.Join(*docs, "overload.png"))
 	}},
 }
 
+func printed(text string) string {
+	fmt.Print(text)
+	return text
+}
+
 func run() error {
 	if *rounds < 1 || *sample <= 0 {
 		return fmt.Errorf("-rounds %d and -sample %v must be positive", *rounds, *sample)
 	}
-	if *rows != "" {
-		pattern, err := regexp.Compile(*rows)
-		if err == nil && len(measureSpeed(pattern)) == 0 {
-			err = fmt.Errorf("no row matches %q", *rows)
-		}
-		return err
+	if *rows != "" || *short {
+		return printSpeed()
 	}
 	ran := false
 	for _, part := range parts {
@@ -75,7 +83,7 @@ func run() error {
 		ran = true
 		text, err := part.run()
 		if err == nil {
-			err = replaceSection(filepath.Join(*docs, "performance.md"), part.name, text)
+			err = replaceSection(*results, part.name, text)
 		}
 		if err != nil {
 			return err

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"log"
 	"runtime"
 	"time"
 )
@@ -13,10 +15,15 @@ type contender struct {
 }
 
 // perRun makes a contender whose pool lives for one run, since closing it is how
-// its users wait for their jobs.
+// its users wait for their jobs. With s.items, there is a pool for each so many.
 func perRun(name string, run func(s shape, n int)) contender {
 	return contender{name, func(s shape) (func(int), func()) {
-		return func(n int) { run(s, n) }, func() {}
+		return func(n int) {
+			perPool := cmp.Or(s.items, n)
+			for range n / perPool {
+				run(s, perPool)
+			}
+		}, func() {}
 	}}
 }
 
@@ -35,53 +42,49 @@ func (c comparison) contenders() []contender {
 	return append(append([]contender{c.ours}, c.peers...), c.references...)
 }
 
-// A timing is a contender's median cost for one job.
-type timing struct {
-	name          string
-	nanos, allocs float64
+// A timing is a contender's cost for one job.
+type timing struct{ nanos, allocs float64 }
+
+// A round is one sample of each of a comparison's contenders, in their order.
+type round struct {
+	distance distance // unknown unless it was the same before and after every sample
+	timings  []timing
 }
 
-type outcome struct {
-	comparison
-	own        timing
-	peerTimes  []timing
-	references []timing
-}
-
-func (o outcome) bestPeer() timing {
-	best := o.peerTimes[0]
-	for _, t := range o.peerTimes {
-		if t.nanos < best.nanos {
-			best = t
+// measure times the comparisons. Each round goes through all of them, so that every
+// row meets each distance that the run meets.
+func measure(all []comparison, rounds int, sample time.Duration) []outcome {
+	outcomes, jobs := make([]outcome, len(all)), make([][]int, len(all))
+	for i, c := range all {
+		outcomes[i].comparison = c
+		for _, who := range c.contenders() {
+			jobs[i] = append(jobs[i], jobsFor(who, c.shape, sample))
 		}
 	}
-	return best
+	for n := range rounds {
+		rowsAt := map[distance]int{}
+		for i, c := range all {
+			r := timeRound(c, jobs[i], n)
+			outcomes[i].rounds = append(outcomes[i].rounds, r)
+			rowsAt[r.distance]++
+		}
+		log.Printf("round %d of %d: rows near %d, far %d, left out %d", n+1, rounds, rowsAt[near], rowsAt[far], rowsAt[unknown])
+	}
+	return outcomes
 }
 
-func (o outcome) ratio() float64 { return o.bestPeer().nanos / o.own.nanos }
-
-// measure times the contenders in turn, round after round, so that the
-// machine's moods fall on all alike.
-func measure(c comparison, rounds int, sample time.Duration) outcome {
-	defer c.shape.useProcs()()
+// timeRound has the contenders take turns, starting with a different one each round.
+func timeRound(c comparison, jobs []int, number int) round {
 	contenders := c.contenders()
-	jobs := make([]int, len(contenders))
-	for i, who := range contenders {
-		jobs[i] = jobsFor(who, c.shape, sample)
-	}
-	nanos, allocs := make([][]float64, len(contenders)), make([][]float64, len(contenders))
-	for round := range rounds {
-		for turn := range contenders {
-			i := (turn + round) % len(contenders)
-			t := timeOnce(contenders[i], c.shape, jobs[i])
-			nanos[i], allocs[i] = append(nanos[i], t.nanos), append(allocs[i], t.allocs)
+	r := round{distanceOf(timePass()), make([]timing, len(contenders))}
+	for turn := range contenders {
+		i := (turn + number) % len(contenders)
+		r.timings[i] = timeOnce(contenders[i], c.shape, jobs[i])
+		if distanceOf(timePass()) != r.distance {
+			r.distance = unknown
 		}
 	}
-	times := make([]timing, len(contenders))
-	for i, who := range contenders {
-		times[i] = timing{who.name, median(nanos[i]), median(allocs[i])}
-	}
-	return outcome{c, times[0], times[1 : 1+len(c.peers)], times[1+len(c.peers):]}
+	return r
 }
 
 // unit is the least number of jobs that gives each caller a whole share.
@@ -100,6 +103,7 @@ func jobsFor(who contender, s shape, sample time.Duration) int {
 }
 
 func timeOnce(who contender, s shape, n int) timing {
+	defer s.useProcs()()
 	run, shut := who.open(s)
 	defer shut()
 	runtime.GC()
@@ -110,5 +114,5 @@ func timeOnce(who contender, s shape, n int) timing {
 	run(n)
 	took := time.Since(begin)
 	runtime.ReadMemStats(&after)
-	return timing{who.name, float64(took) / float64(n), float64(after.Mallocs-before.Mallocs) / float64(n)}
+	return timing{float64(took) / float64(n), float64(after.Mallocs-before.Mallocs) / float64(n)}
 }

@@ -29,13 +29,6 @@ func (f footprint) since(before footprint, name string, per float64) footprint {
 	return footprint{name, (f.bytes - before.bytes) / per, (f.goroutines - before.goroutines) / per}
 }
 
-type idleWorker struct{}
-
-func (idleWorker) Process(payload any) any { return payload }
-func (idleWorker) BlockUntilReady()        {}
-func (idleWorker) Interrupt()              {}
-func (idleWorker) Terminate()              {}
-
 type idleWorkerOf struct{}
 
 func (idleWorkerOf) Process(_ context.Context, in any) (any, error) { return in, nil }
@@ -49,8 +42,8 @@ func measureMemory() (all []footprint) {
 		name string
 		open func() classicPool
 	}{
-		{"Jeffail/tunny", func() classicPool { return jeffail.New(workers, func() jeffail.Worker { return idleWorker{} }) }},
-		{"`New`", func() classicPool { return tunny.New(workers, func() tunny.Worker { return idleWorker{} }) }},
+		{"Jeffail/tunny", func() classicPool { return jeffail.New(workers, func() jeffail.Worker { return funcWorker(same[any]) }) }},
+		{"`New`", func() classicPool { return tunny.New(workers, func() tunny.Worker { return funcWorker(same[any]) }) }},
 		{"`NewOf`", func() classicPool {
 			return &tunny.Pool{PoolOf: must(tunny.NewOf(workers, func(context.Context) (idleWorkerOf, error) { return idleWorkerOf{}, nil }))}
 		}},

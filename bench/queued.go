@@ -15,7 +15,12 @@ import (
 	"github.com/tunny/tunny/grpool"
 )
 
-const queueSize = 1024
+func (s shape) queueSize() int {
+	if s.note == unbuffered {
+		return 0
+	}
+	return 1024 // our default
+}
 
 // funcs makes the jobs for pools that take a func(): a closure for each input.
 func funcs(s shape) func(i int) func() {
@@ -39,7 +44,7 @@ var ourGroup = perRun(ourName, func(s shape, n int) {
 
 var goPeers = []contender{
 	perRun("pond", func(s shape, n int) {
-		job, p := funcs(s), pond.NewPool(s.workers, pond.WithQueueSize(queueSize))
+		job, p := funcs(s), pond.NewPool(s.workers, pond.WithQueueSize(s.queueSize()))
 		s.each(func(i int) { check(p.Go(job(i))) })(n)
 		p.StopAndWait()
 	}),
@@ -82,7 +87,7 @@ var plainGoroutines = perRun("goroutines", func(s shape, n int) {
 })
 
 var plainChannel = perRun("channel", func(s shape, n int) {
-	work, jobs := s.work(), make(chan int, queueSize)
+	work, jobs := s.work(), make(chan int, s.queueSize())
 	var workers sync.WaitGroup
 	for range s.workers {
 		workers.Go(func() {
@@ -127,7 +132,7 @@ var ourSubmit = perRun(ourName, func(s shape, n int) {
 })
 
 var pondSubmit = perRun("pond", func(s shape, n int) {
-	work, p := s.work(), pond.NewResultPool[int](s.workers, pond.WithQueueSize(queueSize))
+	work, p := s.work(), pond.NewResultPool[int](s.workers, pond.WithQueueSize(s.queueSize()))
 	submitThenWait(s, n,
 		func(_ context.Context, i int) pond.ResultTask[int] { return p.Submit(func() int { return work(i) }) },
 		func(f pond.ResultTask[int]) { must(f.Wait()) })
@@ -155,7 +160,7 @@ var ourMixed = perRun(ourName, func(s shape, n int) {
 })
 
 var pondMixed = perRun("pond", func(s shape, n int) {
-	job, p := funcs(s), pond.NewPool(s.workers, pond.WithQueueSize(queueSize))
+	job, p := funcs(s), pond.NewPool(s.workers, pond.WithQueueSize(s.queueSize()))
 	mixed(s, n, func(i int) { check(p.Submit(job(i)).Wait()) }, func(i int) { check(p.Go(job(i))) })
 	p.StopAndWait()
 })
@@ -173,15 +178,8 @@ func countedJobs(s shape, done func()) (jobs [10]func()) {
 	return jobs
 }
 
-func grpoolQueue(s shape) int {
-	if s.note == unbuffered {
-		return 0
-	}
-	return queueSize
-}
-
 var ourGrpool = perRun(ourName, func(s shape, n int) {
-	p := grpool.NewPool(s.workers, grpoolQueue(s))
+	p := grpool.NewPool(s.workers, s.queueSize())
 	jobs := countedJobs(s, p.JobDone)
 	p.WaitCount(n)
 	s.each(func(i int) { p.JobQueue <- jobs[i%len(jobs)] })(n)
@@ -190,7 +188,7 @@ var ourGrpool = perRun(ourName, func(s shape, n int) {
 })
 
 var ivpusicGrpool = perRun("ivpusic/grpool", func(s shape, n int) {
-	p := ivpusic.NewPool(s.workers, grpoolQueue(s))
+	p := ivpusic.NewPool(s.workers, s.queueSize())
 	jobs := countedJobs(s, p.JobDone)
 	p.WaitCount(n)
 	s.each(func(i int) { p.JobQueue <- jobs[i%len(jobs)] })(n)

@@ -22,6 +22,35 @@ type shape struct {
 	uneven           bool          // one job in ten takes eleven times as long as the others
 	slowTail         bool          // the last 2% of a batch take the job time, and the rest none
 	note             string
+	goal             goal // if it has one, the row is in the headline table
+}
+
+// A goal is the least ratio that a row should have, and the one we aim for.
+type goal struct{ floor, target float64 }
+
+func (s shape) aiming(floor, target float64) shape {
+	s.goal = goal{floor, target}
+	return s
+}
+
+func (s shape) taking(job time.Duration) shape {
+	s.job = job
+	return s
+}
+
+func (s shape) inBatchesOf(items int) shape {
+	s.items = items
+	return s
+}
+
+func (s shape) onProcs(procs int) shape {
+	s.procs = procs
+	return s
+}
+
+func (s shape) noted(note string) shape {
+	s.note = note
+	return s
 }
 
 func (s shape) String() string {
@@ -30,7 +59,7 @@ func (s shape) String() string {
 		parts = append(parts, fmt.Sprintf("%d items", s.items))
 	}
 	if s.job > 0 {
-		parts = append(parts, fmt.Sprintf("%d µs", s.job.Microseconds()))
+		parts = append(parts, s.job.String())
 	}
 	if s.uneven {
 		parts = append(parts, "uneven")

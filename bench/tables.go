@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"strings"
 )
@@ -12,36 +13,81 @@ func header(cells ...string) string {
 	return row(cells...) + strings.Repeat("|---", len(cells)) + "|\n"
 }
 
-func (t timing) String() string { return fmt.Sprintf("%s %.0f", t.name, t.nanos) }
+const notSeen = "–"
 
-func joinTimings(timings []timing) string {
-	cells := make([]string, len(timings))
-	for i, t := range timings {
-		cells[i] = t.String()
+// nearAndFar makes a cell of two figures.
+func (o outcome) nearAndFar(figure func(outcome) float64) string {
+	var cells []string
+	for _, d := range distances {
+		cell := notSeen
+		if at, seen := o.at(d); seen {
+			cell = fmt.Sprintf("%.0f", figure(at))
+		}
+		cells = append(cells, cell)
+	}
+	return strings.Join(cells, " / ")
+}
+
+// ratioCell gives a ratio at one distance, in bold if it is under the floor.
+func (o outcome) ratioCell(d distance, ratio func(outcome) float64, floor float64) string {
+	at, seen := o.at(d)
+	switch {
+	case !seen:
+		return notSeen
+	case math.Round(100*ratio(at)) < math.Round(100*floor):
+		return fmt.Sprintf("**%.2f**", ratio(at))
+	}
+	return fmt.Sprintf("%.2f", ratio(at))
+}
+
+func (o outcome) nanosCell(contender int) string {
+	return o.nearAndFar(func(at outcome) float64 { return at.nanos(contender) })
+}
+
+// namedNanos lists the times of the contenders from first up to end.
+func (o outcome) namedNanos(first, end int) string {
+	var cells []string
+	for i := first; i < end; i++ {
+		cells = append(cells, o.contenders()[i].name+" "+o.nanosCell(i))
 	}
 	return strings.Join(cells, ", ")
 }
 
 func (o outcome) row() string {
-	ratio := fmt.Sprintf("%.2f", o.ratio())
-	if strings.HasPrefix(ratio, "0") {
-		ratio = "**" + ratio + "**"
-	}
-	references := joinTimings(o.references)
-	if o.shape.job == longJob {
-		references = fmt.Sprintf("%.0f%% of no pool's speed", 100*o.references[0].nanos/o.own.nanos)
-	}
-	allocs := fmt.Sprintf("%.1f / %.1f", o.own.allocs, o.bestPeer().allocs)
-	return row(o.shape.String(), fmt.Sprintf("%.0f", o.own.nanos), ratio, joinTimings(o.peerTimes), allocs, references)
+	firstReference := 1 + len(o.peers)
+	return row(o.shape.String(), o.ratioCell(near, outcome.ratio, 1), o.ratioCell(far, outcome.ratio, 1),
+		o.nanosCell(0), o.namedNanos(1, firstReference), fmt.Sprintf("%.1f / %.1f", o.allocs(0), o.allocs(o.bestPeer())),
+		o.namedNanos(firstReference, len(o.contenders())), o.nearAndFar(func(at outcome) float64 { return float64(len(at.rounds)) }))
 }
 
 func speedTables(outcomes []outcome) string {
 	var b strings.Builder
 	for i, o := range outcomes {
 		if i == 0 || o.path != outcomes[i-1].path {
-			fmt.Fprintf(&b, "\n### %s\n\n%s", o.path, header("Shape", "ns", "Ratio", "Peers, ns", "Allocations", "References, ns"))
+			fmt.Fprintf(&b, "\n### %s\n\n%s", o.path, header("Shape", "Near", "Far", "Ours, ns", "Peers, ns", "Allocations", "References, ns", "Rounds"))
 		}
 		b.WriteString(o.row())
+	}
+	return b.String()
+}
+
+// headlineTable sets the rows that have a goal beside it.
+func headlineTable(outcomes []outcome) string {
+	var b strings.Builder
+	b.WriteString(header("Path", "Shape", "Beside", "Near", "Far", "Floor", "Target", "Ours, ns", "Allocations"))
+	for _, o := range outcomes {
+		g := o.shape.goal
+		if g == (goal{}) {
+			continue
+		}
+		rival := o.bestPeer()
+		ratio := outcome.ratio
+		if o.shape.job == longJob { // no pool can be faster than the cores, which are its one reference
+			rival = 1 + len(o.peers)
+			ratio = func(at outcome) float64 { return at.ratioTo(rival) }
+		}
+		b.WriteString(row(o.path, o.shape.String(), o.contenders()[rival].name, o.ratioCell(near, ratio, g.floor), o.ratioCell(far, ratio, g.floor),
+			fmt.Sprint(g.floor), fmt.Sprint(g.target), o.nanosCell(0), fmt.Sprintf("%.1f", o.allocs(0))))
 	}
 	return b.String()
 }
@@ -76,17 +122,20 @@ func memoryTable(footprints []footprint) string {
 	return b.String()
 }
 
-// replaceSection rewrites what stands between a page's two markers for name.
+// replaceSection rewrites what stands between a page's two markers for name. A page
+// that has no such section gets it at the end.
 func replaceSection(path, name, text string) error {
 	page, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	begin, end := "<!-- begin "+name+" -->\n", "<!-- end "+name+" -->"
-	before, rest, _ := strings.Cut(string(page), begin)
-	_, after, found := strings.Cut(rest, end)
-	if !found {
-		return fmt.Errorf("%s has no markers for %q", path, name)
+	begin, end := "<!-- begin "+name+" -->\n", "<!-- end "+name+" -->\n"
+	before, rest, begun := strings.Cut(string(page), begin)
+	_, after, ended := strings.Cut(rest, end)
+	if !begun {
+		before += "\n## " + strings.ToUpper(name[:1]) + name[1:] + "\n\n"
+	} else if !ended {
+		return fmt.Errorf("%s has no end marker for %q", path, name)
 	}
 	return os.WriteFile(path, []byte(before+begin+"\n"+strings.TrimSpace(text)+"\n\n"+end+after), 0o644)
 }
