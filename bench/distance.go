@@ -32,6 +32,13 @@ func distanceOf(pass time.Duration) distance {
 	return unknown // the goroutines took turns on one core
 }
 
+// A paddedCounter shares its cache line with nothing.
+type paddedCounter struct {
+	_ [128]byte
+	atomic.Int64
+	_ [128]byte
+}
+
 // timePass returns how long an atomic counter takes to pass from one goroutine to
 // another. It is the median of several bursts, as an interrupt spoils a burst.
 func timePass() time.Duration {
@@ -39,29 +46,25 @@ func timePass() time.Duration {
 	if runtime.GOMAXPROCS(0) == 1 {
 		return patience
 	}
-	var shared struct {
-		_       [128]byte // keeps other writes off its cache line
-		counter atomic.Int64
-		_       [128]byte
-	}
+	var counter paddedCounter
 	var partner sync.WaitGroup
 	partner.Go(func() {
-		for n := int64(0); n >= 0; n = shared.counter.Load() {
+		for n := int64(0); n >= 0; n = counter.Load() {
 			if n%2 == 1 {
-				shared.counter.Add(1)
+				counter.Add(1)
 			}
 		}
 	})
 	defer partner.Wait()
-	defer shared.counter.Store(-1 << 62)
+	defer counter.Store(-1 << 62)
 
 	var times []float64
 	giveUp := time.Now().Add(patience)
 	for len(times) < bursts {
 		begin := time.Now()
 		for range passes / 2 {
-			answer := shared.counter.Add(1) + 1
-			for spins := 1; shared.counter.Load() != answer; spins++ {
+			answer := counter.Add(1) + 1
+			for spins := 1; counter.Load() != answer; spins++ {
 				if spins%(1<<16) == 0 && time.Now().After(giveUp) {
 					return patience
 				}

@@ -22,9 +22,14 @@ func (s shape) queueSize() int {
 	return 1024 // our default
 }
 
-// funcs makes the jobs for pools that take a func(): a closure for each input.
+// funcs makes the jobs for pools that take a func(): a closure for each input,
+// unless the job needs no input.
 func funcs(s shape) func(i int) func() {
 	work := s.work()
+	if s.note == counting {
+		job := func() { work(0) }
+		return func(int) func() { return job }
+	}
 	return func(i int) func() { return func() { work(i) } }
 }
 

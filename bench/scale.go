@@ -78,8 +78,10 @@ func gather(entry entryPoint, n int, running bool) *crowd {
 }
 
 func sleepUntil(done func() bool) {
-	for !done() {
-		time.Sleep(2 * time.Millisecond)
+	for begin := time.Now(); !done(); time.Sleep(2 * time.Millisecond) {
+		if time.Since(begin) > 2*time.Minute {
+			panic("a crowd's jobs were not all running or waiting after two minutes")
+		}
 	}
 }
 

@@ -80,6 +80,12 @@ func (s shape) String() string {
 func (s shape) work() func(i int) int {
 	steps := stepsIn(s.job)
 	switch {
+	case s.note == counting:
+		count := new(paddedCounter)
+		return func(i int) int {
+			count.Add(1)
+			return i
+		}
 	case s.job == 0:
 		return func(i int) int { return i }
 	case s.slowTail:
