@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -23,11 +24,12 @@ type Client[In, Out any] struct {
 // a name that no node has gives an error from Process. It panics if conn is nil.
 func NewClient[In, Out any](conn grpc.ClientConnInterface, name string, opts ...Option) *Client[In, Out] {
 	must(conn != nil, "conn is nil")
-	return &Client[In, Out]{conn, name, fullMethod(name), newConfig(opts)}
+	return &Client[In, Out]{conn, name, fullMethod(name), newConfig[In](opts)}
 }
 
 // Process runs a job on one node and returns its result. The deadline and the
 // cancellation of ctx reach the job; its values do not, gRPC metadata aside.
+// With [DialOptions], a call that one node refuses is tried on others first.
 //
 // The error is one of these:
 //   - ctx.Err(), or one of tunny's errors, bare, as from a local pool;
@@ -50,6 +52,9 @@ func (c *Client[In, Out]) Process(ctx context.Context, in In) (Out, error) {
 		}
 		if answer := fromStatus(err); answer != nil {
 			return none, answer
+		}
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 { // gRPC saw it pass before ctx did
+			return none, context.DeadlineExceeded
 		}
 		return none, fmt.Errorf("remote pool %q: %w", c.name, err)
 	}

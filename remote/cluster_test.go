@@ -38,6 +38,7 @@ var (
 	nodeAddress = flag.String("node", "", "be a node that listens here, and run no test")
 	nodeJobTime = flag.Duration("node.job", 0, "how long the node's jobs take")
 	nodeTLS     = flag.Bool("node.tls", false, "the node serves TLS")
+	nodeRefuses = flag.String("node.refuses", "", "the node's pool is \"full\" or \"closed\"")
 	slow        = flag.Bool("slow", false, "run the tests that wait for keepalive")
 )
 
@@ -67,8 +68,9 @@ func beNode() error {
 		fmt.Println(id)
 		time.Sleep(*nodeJobTime)
 		return listener.Addr().String(), nil
-	})
+	}, refusalOptions(*nodeRefuses)...)
 	defer pool.Close()
+	makeRefuse(pool, *nodeRefuses)
 	opts := remote.ServerOptions()
 	if *nodeTLS {
 		opts = append(opts, grpc.Creds(credentials.NewServerTLSFromCert(new(testCertificate()))))
@@ -241,19 +243,29 @@ func TestAFrozenNodeFailsItsCallsWithinTheKeepaliveBound(t *testing.T) {
 	assert.Less(t, time.Since(frozen), 25*time.Second)
 }
 
-func TestAGracefulRestartUnderLoadLosesNoCall(t *testing.T) {
+func TestOnLoopbackANodeThatRefusesCostsNoCalls(t *testing.T) {
+	nodes := []*node{startNode(t, "-node.job=1ms"), startNode(t, "-node.job=1ms"), startNode(t, "-node.job=1ms")}
+	for _, how := range []string{"full", "closed"} {
+		l := startLoad(dial(t, plaintext, append(nodes, startNode(t, "-node.refuses", how))...))
+		l.await(500)
+		l.stop()
+		assert.Less(t, len(l.errs), l.total/100, how)
+	}
+}
+
+func TestOnLoopbackARollingRestartLosesNoCall(t *testing.T) {
 	nodes := []*node{startNode(t, "-node.job=5ms"), startNode(t, "-node.job=5ms"), startNode(t, "-node.job=5ms")}
 	l := startLoad(dial(t, plaintext, nodes...))
-	for _, n := range nodes {
+	for _, n := range nodes[:3] {
 		<-n.started
+		n.stop()
+		restarted := startNode(t, "-node", n.address, "-node.job=5ms")
+		<-restarted.started
+		nodes = append(nodes, restarted)
 	}
-	nodes[0].stop()
-	restarted := startNode(t, "-node", nodes[0].address, "-node.job=5ms")
-	<-restarted.started
-	l.await(100)
 	l.stop()
 	assert.Empty(t, l.errs)
-	assertEachRanOnce(t, l, append(nodes, restarted)...)
+	assertEachRanOnce(t, l, nodes...)
 }
 
 func TestTLSServesOnlyAClientThatTrustsTheNode(t *testing.T) {

@@ -1,10 +1,10 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -17,7 +17,7 @@ import (
 // failure to reach it. errors.Is finds in it those of tunny's errors, and the
 // context's, that the original wrapped; other types do not cross the wire.
 type Error struct {
-	// Message is the original's text. Past 64 KiB it is cut, and says so.
+	// Message is the original's text. Past 4 KiB it is cut, and says so.
 	Message string
 	wrapped []error
 }
@@ -30,12 +30,15 @@ func (e *Error) Unwrap() []error { return e.wrapped }
 
 // On the wire, a worker's error is a status with an ErrorInfo of this domain. Its
 // metadata has a key for each known error that is wrapped, and its reason is that
-// key if the error is nothing more.
+// key if the error is nothing more. A client ignores the keys that it does not know.
 const (
-	domain     = "tunny"
-	reasonJob  = "JOB_ERROR"
-	keyPanic   = "PANIC"
-	maxMessage = 64 << 10 // a status travels in a header, and too large a one ends the connection
+	domain        = "tunny"
+	reasonJob     = "JOB_ERROR"
+	keyOverloaded = "OVERLOADED"
+	keyNotRunning = "POOL_NOT_RUNNING"
+	keyPanic      = "PANIC"       // holds the value
+	keyText       = "TEXT"        // holds the text, if the status's message has only its start
+	keyUnstarted  = "NOT_STARTED" // the pool refused the job
 )
 
 var known = []struct {
@@ -43,26 +46,29 @@ var known = []struct {
 	err  error
 	code codes.Code // for interceptors and proxies
 }{
-	{"POOL_NOT_RUNNING", tunny.ErrPoolNotRunning, codes.Unavailable},
+	{keyNotRunning, tunny.ErrPoolNotRunning, codes.Unavailable},
 	{"JOB_NOT_FUNC", tunny.ErrJobNotFunc, codes.InvalidArgument},
 	{"WORKER_CLOSED", tunny.ErrWorkerClosed, codes.Internal},
 	{"JOB_TIMED_OUT", tunny.ErrJobTimedOut, codes.DeadlineExceeded},
-	{"OVERLOADED", tunny.ErrOverloaded, codes.ResourceExhausted},
+	{keyOverloaded, tunny.ErrOverloaded, codes.ResourceExhausted},
 	{"WORKER_BROKEN", tunny.ErrWorkerBroken, codes.Internal},
 	{"CANCELED", context.Canceled, codes.Canceled},
 	{"DEADLINE_EXCEEDED", context.DeadlineExceeded, codes.DeadlineExceeded},
 }
 
-// clip makes text fit for a status, which must be UTF-8 and not too long.
-func clip(text string) string {
-	if len(text) > maxMessage {
-		text = fmt.Sprintf("%s… (%d more bytes)", text[:maxMessage], len(text)-maxMessage)
-	}
-	return strings.ToValidUTF8(text, "\uFFFD")
+func toStatus(err error) error {
+	code, info := describe(err)
+	return newStatus(code, err.Error(), info)
+}
+
+func toUnstartedStatus(err error) error {
+	_, info := describe(err)
+	info.Metadata[keyUnstarted] = ""
+	return newStatus(codeUnstarted, err.Error(), info)
 }
 
 //nolint:errorlint // == tells a bare error from one that wraps it
-func toStatus(err error) error {
+func describe(err error) (codes.Code, *errdetails.ErrorInfo) {
 	code, info := codes.Unknown, &errdetails.ErrorInfo{Domain: domain, Reason: reasonJob, Metadata: map[string]string{}}
 	for _, k := range known {
 		if errors.Is(err, k.err) {
@@ -73,30 +79,43 @@ func toStatus(err error) error {
 		}
 	}
 	if panicked, ok := errors.AsType[*tunny.PanicError](err); ok {
-		info.Metadata[keyPanic] = clip(fmt.Sprint(panicked.Value))
+		limit := maxWrappedPanic
 		if err == error(panicked) {
-			code, info.Reason = codes.Internal, keyPanic
+			code, info.Reason, limit = codes.Internal, keyPanic, maxText
+		}
+		info.Metadata[keyPanic] = clip(fmt.Sprint(panicked.Value), limit)
+	}
+	return code, info
+}
+
+// infoOf returns nil, whose getters work, unless err carries a worker's error.
+func infoOf(err error) *errdetails.ErrorInfo {
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == domain {
+			return info
 		}
 	}
-	st, err := status.New(code, clip(err.Error())).WithDetails(info)
-	if err != nil {
-		return err
-	}
-	return st.Err()
+	return nil
+}
+
+func isUnstarted(err error) bool {
+	_, ok := infoOf(err).GetMetadata()[keyUnstarted]
+	return ok
+}
+
+// isFullOrClosed is true whether or not the job began.
+func isFullOrClosed(err error) bool {
+	reason := infoOf(err).GetReason()
+	return reason == keyOverloaded || reason == keyNotRunning
 }
 
 // fromStatus returns the worker's error that err carries, or nil if it has none.
 func fromStatus(err error) error {
-	st := status.Convert(err)
-	for _, detail := range st.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == domain {
-			return fromInfo(info, st.Message())
-		}
+	info := infoOf(err)
+	if info == nil {
+		return nil
 	}
-	if st.Code() == codes.DeadlineExceeded { // gRPC saw the deadline pass before ctx did
-		return context.DeadlineExceeded
-	}
-	return nil
+	return fromInfo(info, cmp.Or(info.GetMetadata()[keyText], status.Convert(err).Message()))
 }
 
 func fromInfo(info *errdetails.ErrorInfo, message string) error {

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/tunny/tunny"
@@ -20,12 +20,16 @@ import (
 // Calls reach w concurrently, each with its client's deadline and cancellation,
 // so w is usually a [tunny.PoolOf]. To lose no call when stopping, call the
 // server's GracefulStop, and then close the pool.
+//
+// A call is sent on to another node only if w is itself a *tunny.PoolOf, and
+// refused it. Any other worker may have begun the job.
 func Register[In, Out any](s grpc.ServiceRegistrar, name string, w tunny.WorkerOf[In, Out], opts ...Option) {
 	must(s != nil, "s is nil")
 	must(name != "", "name is empty")
 	must(w != nil, "w is nil")
-	served := &service[In, Out]{name, w, newConfig(opts)}
+	served := &service[In, Out]{name, w, newStartWitness(w), newConfig[Out](opts)}
 	info := &grpc.UnaryServerInfo{Server: served, FullMethod: fullMethod(name)}
+	intercepted := func(ctx context.Context, request any) (any, error) { return served.handle(ctx, request, true) }
 	s.RegisterService(&grpc.ServiceDesc{
 		ServiceName: serviceName(name),
 		HandlerType: (*any)(nil),
@@ -37,21 +41,25 @@ func Register[In, Out any](s grpc.ServiceRegistrar, name string, w tunny.WorkerO
 					return nil, err
 				}
 				if intercept == nil {
-					return served.handle(ctx, request)
+					return served.handle(ctx, request, false)
 				}
-				return intercept(ctx, request, info, served.handle)
+				return intercept(ctx, request, info, intercepted)
 			},
 		}},
 	}, served)
 }
 
 type service[In, Out any] struct {
-	name   string
-	worker tunny.WorkerOf[In, Out]
+	name    string
+	worker  tunny.WorkerOf[In, Out]
+	witness *startWitness
 	config
 }
 
-func (s *service[In, Out]) handle(ctx context.Context, request any) (_ any, err error) {
+// No gRPC client or proxy retries a call once it has had a header.
+var mayHaveRun = metadata.Pairs("tunny-job", "may-have-run")
+
+func (s *service[In, Out]) handle(ctx context.Context, request any, intercepted bool) (_ any, err error) {
 	// A pool recovers its own jobs, but a bare worker or a codec would end the server.
 	defer func() {
 		if value := recover(); value != nil {
@@ -66,15 +74,22 @@ func (s *service[In, Out]) handle(ctx context.Context, request any) (_ any, err 
 
 	var in In
 	if err := s.codec.Unmarshal(request.(*wrapperspb.BytesValue).GetValue(), &in); err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "decoding the input: %s", clip(err.Error()))
+		return nil, newStatus(codes.InvalidArgument, "decoding the input: "+err.Error(), nil)
 	}
+	before := s.witness.before()
 	out, err := s.worker.Process(ctx, in)
+	if err != nil && s.witness.neverStarted(before, err) {
+		return nil, toUnstartedStatus(err)
+	}
+	if err != nil || intercepted { // an interceptor can make a success look like a refusal
+		_ = grpc.SetHeader(ctx, mayHaveRun) // fails only if one was sent already, or the call is over
+	}
 	if err != nil {
 		return nil, toStatus(err)
 	}
 	data, err := s.codec.Marshal(out)
 	if err != nil {
-		return nil, status.Errorf(codes.Internal, "encoding the result: %s", clip(err.Error()))
+		return nil, newStatus(codes.Internal, "encoding the result: "+err.Error(), nil)
 	}
 	return wrapperspb.Bytes(data), nil
 }
