@@ -1,18 +1,14 @@
 // Cluster starts three nodes on loopback, each a process with a pool of its own,
-// and maps 300 inputs across them. The third node is slow, and gets little work.
+// and maps 300 inputs across them. Then, under load, one node fills up, one is
+// killed, and all restart in turn. Only the calls on the killed node fail.
 package main
 
 import (
-	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log"
-	"net"
-	"os"
-	"os/exec"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -24,111 +20,114 @@ import (
 	"github.com/tunny/tunny/remote"
 )
 
-type answer struct {
-	Square int
-	Node   string
-}
+const inFlight = 12
 
-// beNode prints its address, and serves until its standard input closes.
-func beNode(jobTime time.Duration) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
+func main() {
+	address := flag.String("node", "", "be one node, which listens here")
+	flag.Parse()
+	run := beClient
+	if *address != "" {
+		run = func() error { return beNode(*address) }
 	}
-	pool := tunny.NewFuncOf(4, func(_ context.Context, n int) (answer, error) {
-		time.Sleep(jobTime)
-		return answer{n * n, listener.Addr().String()}, nil
-	})
-	defer pool.Close()
-
-	server := grpc.NewServer(remote.ServerOptions()...)
-	remote.Register(server, "squares", pool)
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		server.GracefulStop()
-	}()
-	fmt.Println(listener.Addr())
-	return server.Serve(listener)
-}
-
-func startNode(jobTime time.Duration) (address string, stop func(), err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", nil, err
+	if err := run(); err != nil {
+		log.Fatal(err)
 	}
-	cmd := exec.Command(self, "-node", jobTime.String())
-	cmd.Stderr = os.Stderr
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return "", nil, err
-	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return "", nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return "", nil, err
-	}
-	address, err = bufio.NewReader(stdout).ReadString('\n')
-	return strings.TrimSpace(address), func() {
-		stdin.Close()
-		_ = cmd.Wait() // a node reports its own failure
-	}, err
 }
 
 func beClient() error {
-	jobTimes := []time.Duration{10 * time.Millisecond, 10 * time.Millisecond, 200 * time.Millisecond}
-	var nodes resolver.State
-	for _, jobTime := range jobTimes {
-		address, stop, err := startNode(jobTime)
-		if err != nil {
+	var nodes []*process
+	var addresses resolver.State
+	for range 3 {
+		node := &process{address: "127.0.0.1:0"}
+		if err := node.start(); err != nil {
 			return err
 		}
-		defer stop()
-		nodes.Addresses = append(nodes.Addresses, resolver.Address{Addr: address})
+		defer node.stop()
+		nodes = append(nodes, node)
+		addresses.Addresses = append(addresses.Addresses, resolver.Address{Addr: node.address})
 	}
 
 	// In production the target is "dns:///name:port", and the credentials are TLS.
 	list := manual.NewBuilderWithScheme("cluster")
-	list.InitialState(nodes)
-	conn, err := grpc.NewClient("cluster:///", append(remote.DialOptions(),
-		grpc.WithResolvers(list), grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	list.InitialState(addresses)
+	conn, err := grpc.NewClient("cluster:///", append(remote.DialOptions(), grpc.WithResolvers(list),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithChainUnaryInterceptor(nameTheNode))...)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 
-	cluster := tunny.NewFuncOf(12, remote.NewClient[int, answer](conn, "squares").Process)
+	client := remote.NewClient[request, answer](conn, "squares")
+	for _, step := range []func(*remote.Client[request, answer], []*process) error{sumSquares, fillOne, killOne, restartAll} {
+		if err := step(client, nodes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sumSquares(client *remote.Client[request, answer], nodes []*process) error {
+	cluster := tunny.NewFuncOf(inFlight, client.Process)
 	defer cluster.Close()
-	inputs := make([]int, 300)
+	inputs := make([]request, 300)
 	for i := range inputs {
-		inputs[i] = i
+		inputs[i].N = i
 	}
 	answers, err := cluster.Map(context.Background(), inputs)
 	if err != nil {
 		return err
 	}
-
 	sum, jobs := 0, map[string]int{}
 	for _, a := range answers {
 		sum += a.Square
 		jobs[a.Node]++
 	}
 	fmt.Println("sum of squares:", sum)
-	for i, node := range nodes.Addresses {
-		fmt.Printf("%s, with jobs of %v, ran %d\n", node.Addr, jobTimes[i], jobs[node.Addr])
+	for _, node := range nodes {
+		fmt.Printf("  %s ran %d\n", node.address, jobs[node.address])
 	}
 	return nil
 }
 
-func main() {
-	jobTime := flag.Duration("node", 0, "be one node, whose jobs take this long")
-	flag.Parse()
-	run := beClient
-	if *jobTime > 0 {
-		run = func() error { return beNode(*jobTime) }
+func fillOne(client *remote.Client[request, answer], nodes []*process) error {
+	var refused string
+	calls, failures, err := underLoad(client, func() (err error) {
+		refused, err = nodes[0].fill()
+		return err
+	})
+	fmt.Printf("a node fills up: %d calls, %s refused there, %d failed\n", calls, refused, len(failures))
+	return errors.Join(append(failures, err)...)
+}
+
+func killOne(client *remote.Client[request, answer], nodes []*process) error {
+	victim := nodes[1]
+	calls, failures, err := underLoad(client, func() error {
+		victim.kill()
+		time.Sleep(200 * time.Millisecond)
+		return victim.start()
+	})
+	var elsewhere []error
+	for _, failure := range failures {
+		if e, ok := errors.AsType[nodeError](failure); !ok || e.address != victim.address {
+			elsewhere = append(elsewhere, failure)
+		}
 	}
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
+	fmt.Printf("a node is killed: %d calls, %d failed there, %d elsewhere\n", calls, len(failures)-len(elsewhere), len(elsewhere))
+	return errors.Join(append(elsewhere, err)...)
+}
+
+func restartAll(client *remote.Client[request, answer], nodes []*process) error {
+	calls, failures, err := underLoad(client, func() error {
+		for _, node := range nodes {
+			node.stop()
+			time.Sleep(100 * time.Millisecond)
+			if err := node.start(); err != nil {
+				return err
+			}
+			time.Sleep(200 * time.Millisecond)
+		}
+		return nil
+	})
+	fmt.Printf("all restart in turn: %d calls, %d failed\n", calls, len(failures))
+	return errors.Join(append(failures, err)...)
 }
