@@ -9,7 +9,9 @@ import (
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/balancer/leastrequest"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 
@@ -19,7 +21,7 @@ import (
 )
 
 // startCluster starts servers on loopback, in this process, and connects to all.
-func startCluster(nodes int, register func(*grpc.Server), opts ...grpc.ServerOption) (*grpc.ClientConn, func()) {
+func startCluster(nodes int, register func(*grpc.Server), dialOpts []grpc.DialOption, opts ...grpc.ServerOption) (*grpc.ClientConn, func()) {
 	var state resolver.State
 	var servers []*grpc.Server
 	for range nodes {
@@ -30,7 +32,7 @@ func startCluster(nodes int, register func(*grpc.Server), opts ...grpc.ServerOpt
 	}
 	list := manual.NewBuilderWithScheme("bench")
 	list.InitialState(state)
-	conn := must(grpc.NewClient("bench:///", append(remote.DialOptions(),
+	conn := must(grpc.NewClient("bench:///", append(dialOpts,
 		grpc.WithResolvers(list), grpc.WithTransportCredentials(insecure.NewCredentials()))...))
 	return conn, func() {
 		check(conn.Close())
@@ -63,7 +65,7 @@ func ourCluster(name string, nodes int, nap time.Duration, opts ...tunny.Option)
 			}, opts...)
 			remote.Register(server, "echo", pool)
 			pools = append(pools, pool)
-		})
+		}, remote.DialOptions())
 		client, text := remote.NewClient[message, message](conn, "echo"), s.text()
 		return s.each(func(i int) { must(client.Process(background, message{i, text})) }), func() {
 			stop()
@@ -80,6 +82,14 @@ func (jsonCodec) Name() string                          { return "json" }
 func (jsonCodec) Marshal(value any) ([]byte, error)     { return json.Marshal(value) }
 func (jsonCodec) Unmarshal(data []byte, into any) error { return json.Unmarshal(data, into) }
 
+// plainDialOptions balance and ping as ours do, but with gRPC's parts alone and no retries.
+func plainDialOptions() []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"` + leastrequest.Name + `": {"choiceCount": 10}}]}`),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, PermitWithoutStream: true}),
+	}
+}
+
 // plainGRPC is a unary method with no pool behind it.
 var plainGRPC = contender{"gRPC with JSON", func(s shape) (func(int), func()) {
 	conn, stop := startCluster(1, func(server *grpc.Server) {
@@ -90,7 +100,7 @@ var plainGRPC = contender{"gRPC with JSON", func(s shape) (func(int), func()) {
 				return &in, decode(&in)
 			},
 		}}}, nil)
-	}, grpc.ForceServerCodec(jsonCodec{}))
+	}, plainDialOptions(), grpc.ForceServerCodec(jsonCodec{}))
 	text, codec := s.text(), grpc.ForceCodec(jsonCodec{})
 	return s.each(func(i int) { check(conn.Invoke(background, "/plain/Echo", &message{i, text}, new(message), codec)) }), stop
 }}
