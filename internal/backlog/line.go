@@ -51,14 +51,19 @@ func (l *Line[T]) Push(c *Call[T]) {
 	}
 }
 
-// Remove takes out c, which must be waiting in l.
-func (l *Line[T]) Remove(c *Call[T]) {
+// Remove takes out c, which must be waiting in l, and counts it as unserved.
+func (l *Line[T]) Remove(c *Call[T]) { l.take(c, false) }
+
+func (l *Line[T]) take(c *Call[T], served bool) {
 	if l.turn == &c.node {
 		l.turn = c.node.Next()
 	}
 	c.node.Remove()
 	if c.Cancellable {
 		l.cancellable--
+	}
+	if l.overload != nil {
+		l.overload.count(served)
 	}
 }
 
@@ -73,67 +78,75 @@ func (l *Line[T]) Front() *Call[T] {
 // NeedsTime reports whether Pop and PassedOver will look at the time they are told.
 func (l *Line[T]) NeedsTime() bool { return l.cancellable > 0 && l.overload != nil }
 
-// Pop removes and returns the call to serve, or nil if none waits.
+// Pop removes and returns the call to serve: the earliest that is not too late,
+// or the newest if all are. It returns nil if none waits.
 func (l *Line[T]) Pop(now time.Duration) *Call[T] {
 	c := l.Front()
 	if c == nil {
 		return nil
 	}
 	if l.NeedsTime() && l.Overloaded(now) {
-		c = l.choose(now)
+		if c = l.earliest(inTime, now); c == nil {
+			c = l.calls.Back().Value
+		}
+	}
+	l.take(c, true)
+	return c
+}
+
+// PassedOver removes and returns a call that Pop would now pass over because its
+// deadline is too near, or nil if there is no more. It never takes the newest
+// call. Nor does it take one that is only expected to hang up: that is a guess
+// from other callers, and a refusal cannot be undone.
+func (l *Line[T]) PassedOver(now time.Duration) *Call[T] {
+	if !l.NeedsTime() || !l.Overloaded(now) {
+		return nil
+	}
+	c := l.earliest(nearDeadline, now)
+	if c == nil || c.node.Next() == nil || l.prospectOf(c, now) != nearDeadline {
+		return nil
 	}
 	l.Remove(c)
 	return c
 }
 
-func (l *Line[T]) choose(now time.Duration) *Call[T] {
-	if first := l.Front(); !first.Cancellable || l.overload.outwaited(now-first.Arrived) {
-		return first
+// earliest passes over calls until it finds one whose prospect is no worse than
+// worst. It returns nil if there is none.
+func (l *Line[T]) earliest(worst prospect, now time.Duration) *Call[T] {
+	// A call that was passed over gets another look once it is at the front.
+	if c := l.Front(); l.prospectOf(c, now) <= worst {
+		return c
 	}
 	for ; l.turn != nil; l.turn = l.turn.Next() {
-		if c := l.turn.Value; !l.tooLate(c, now) {
-			return c
-		}
-	}
-	return l.calls.Back().Value
-}
-
-func (l *Line[T]) tooLate(c *Call[T], now time.Duration) bool {
-	return c.Cancellable && l.overload.tooLate(now-c.Arrived)
-}
-
-// PassedOver removes and returns a call with a deadline that Pop would pass over
-// now, or nil if there is no more. It never takes the last call.
-func (l *Line[T]) PassedOver(now time.Duration) *Call[T] {
-	if !l.NeedsTime() || !l.Overloaded(now) {
-		return nil
-	}
-	for l.turn != nil && l.turn.Next() != nil && l.tooLate(l.turn.Value, now) {
-		c := l.turn.Value
-		l.turn = l.turn.Next()
-		if c.Deadline != Never {
-			l.Remove(c)
+		if c := l.turn.Value; l.prospectOf(c, now) <= worst {
 			return c
 		}
 	}
 	return nil
 }
 
-// Overloaded reports whether waste has been seen and not yet forgotten.
+func (l *Line[T]) prospectOf(c *Call[T], now time.Duration) prospect {
+	if !c.Cancellable {
+		return inTime
+	}
+	return l.overload.prospectOf(c.Arrived, c.Deadline, now)
+}
+
+// Overloaded reports whether enough jobs were wasted lately for calls to be passed over.
 func (l *Line[T]) Overloaded(now time.Duration) bool {
-	if l.overload != nil && l.overload.faded(now) {
+	if l.overload != nil && l.overload.forgotten(now) {
 		l.overload = nil
 	}
-	return l.overload != nil
+	return l.overload != nil && l.overload.active(now)
 }
 
 // Learn takes note of how the job of a cancellable call that had waited ended.
 func (l *Line[T]) Learn(e Ending) {
 	if l.overload == nil {
-		if !e.wasted() {
+		if !e.unanswered() || e.waste() == 0 {
 			return
 		}
-		l.overload = &overload{cutoff: Never}
+		l.overload = new(overload)
 	}
 	l.overload.learn(e)
 }
