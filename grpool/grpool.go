@@ -2,12 +2,10 @@
 // It has the API of github.com/ivpusic/grpool, and replaces it by a change of
 // import path. New code is better served by Go and Group in package tunny.
 //
-// When counting jobs for [Pool.WaitAll], begin each with
-//
-//	defer pool.JobDone()
-//
-// A job that panics is logged and the program goes on, so a JobDone at the end
-// of the job would be skipped, and WaitAll would never return.
+// A job that panics is logged and the program goes on. So where a job ends by
+// calling [Pool.JobDone], move that call to its top and defer it: a panic would
+// skip it, and [Pool.WaitAll] would never return. A job that [Pool.WaitCount] did
+// not count must not call JobDone at all.
 package grpool
 
 import (
@@ -27,11 +25,9 @@ type Pool struct {
 
 	counted sync.WaitGroup // by WaitCount and JobDone
 
-	// With an unbuffered queue there is one worker more than there are permits to
-	// run, and it holds the extra job. Otherwise permits is nil.
 	workers    int
-	permits    chan struct{}
-	listener   chan struct{} // held by the one idle worker that waits on JobQueue
+	gate       *gate         // of an unbuffered queue, which has an extra worker; otherwise nil
+	listener   chan struct{} // held by the one idle worker that waits on a buffered queue
 	freed      chan struct{} // a worker's place, handed to drain
 	releasing  chan struct{}
 	release    sync.Once
@@ -56,7 +52,7 @@ func NewPool(numWorkers, jobQueueLen int) *Pool {
 		releasing: make(chan struct{}),
 	}
 	if jobQueueLen == 0 && numWorkers > 0 {
-		p.workers, p.permits = numWorkers+1, make(chan struct{}, numWorkers)
+		p.workers, p.gate = numWorkers+1, newGate(numWorkers)
 	}
 	for range p.workers {
 		p.goroutines.Go(p.work)
@@ -67,7 +63,8 @@ func NewPool(numWorkers, jobQueueLen int) *Pool {
 // WaitCount adds count to the number of JobDone calls that WaitAll waits for.
 func (p *Pool) WaitCount(count int) { p.counted.Add(count) }
 
-// JobDone counts one job as done. Defer it, so that a panic cannot skip it.
+// JobDone marks one job that WaitCount counted as done, and panics if there is
+// none. Defer it, so that a job's panic cannot skip it.
 func (p *Pool) JobDone() { p.counted.Done() }
 
 // WaitAll blocks until JobDone has been called as often as WaitCount said.
@@ -100,31 +97,31 @@ func (p *Pool) work() {
 }
 
 func (p *Pool) next() (job Job, ok bool) {
-	if p.permits == nil {
-		select {
-		case job, ok = <-p.JobQueue:
-			return job, ok
-		default:
-		}
+	if p.gate != nil {
+		p.gate.listen()
+		job, ok = p.receive()
+		p.gate.stopListening(ok)
+		return job, ok
+	}
+	select {
+	case job, ok = <-p.JobQueue:
+		return job, ok
+	default:
 	}
 	// If every idle worker waited on JobQueue, each send would wake one. This way
 	// they wake one after another, and those awake take what has come meanwhile.
 	p.listener <- struct{}{}
-	select {
-	case job, ok = <-p.JobQueue:
-	case <-p.releasing:
-	}
-	if ok {
-		p.takePermit()
-	}
+	job, ok = p.receive()
 	<-p.listener
 	return job, ok
 }
 
-func (p *Pool) takePermit() {
-	if p.permits != nil {
-		p.permits <- struct{}{}
+func (p *Pool) receive() (job Job, ok bool) {
+	select {
+	case job, ok = <-p.JobQueue:
+	case <-p.releasing:
 	}
+	return job, ok
 }
 
 func (p *Pool) run(job Job) {
@@ -132,8 +129,8 @@ func (p *Pool) run(job Job) {
 		if value := recover(); value != nil {
 			slog.Error("grpool: job panicked", "panic", value, "stack", string(debug.Stack()))
 		}
-		if p.permits != nil {
-			<-p.permits
+		if p.gate != nil {
+			p.gate.finish()
 		}
 	}()
 	job()
@@ -158,7 +155,9 @@ func (p *Pool) drain() {
 				continue
 			}
 			free--
-			p.takePermit()
+			if p.gate != nil {
+				p.gate.start()
+			}
 			p.goroutines.Go(func() {
 				defer func() { p.freed <- struct{}{} }()
 				p.run(job)

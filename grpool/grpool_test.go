@@ -52,6 +52,56 @@ func TestAsManyJobsRunAtOnceAsThereAreWorkers(t *testing.T) {
 	})
 }
 
+func TestWithNoQueueExactlyOneJobIsHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, workers := range []int{1, 2, 5} {
+			p := grpool.NewPool(workers, 0)
+			finish := make(chan struct{})
+			var sent, started atomic.Int64
+			go func() {
+				for range 20 {
+					p.JobQueue <- func() {
+						started.Add(1)
+						<-finish
+					}
+					sent.Add(1)
+				}
+			}()
+			for finished := range 20 {
+				synctest.Wait()
+				assert.EqualValues(t, min(20, finished+workers), started.Load())
+				assert.EqualValues(t, min(20, finished+workers+1), sent.Load())
+				finish <- struct{}{}
+			}
+			p.Release()
+		}
+	})
+}
+
+func TestWithNoQueueAJobThatKeepsItsWorkerLetsTheRestRunInOrder(t *testing.T) {
+	const jobs = 20_000
+	p := grpool.NewPool(2, 0)
+	finish := make(chan struct{})
+	p.JobQueue <- func() { <-finish }
+	next := 0 // only one worker is left, so the race detector checks the limit too
+	p.WaitCount(jobs)
+	for i := range jobs {
+		p.JobQueue <- func() {
+			defer p.JobDone()
+			if i%7 == 0 {
+				runtime.Gosched()
+			}
+			if next == i {
+				next++
+			}
+		}
+	}
+	p.WaitAll()
+	close(finish)
+	p.Release()
+	assert.Equal(t, jobs, next)
+}
+
 func TestReleaseRunsWhatIsQueuedAndMayBeRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, workers := range []int{0, 2} {
@@ -91,6 +141,21 @@ func TestAJobCanQueueItsSuccessorEvenDuringRelease(t *testing.T) {
 			p.JobQueue <- job
 			p.Release()
 			assert.Equal(t, 10, runs)
+		}
+	})
+}
+
+func TestASuccessorQueuedDuringReleaseWaitsForAWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, queueLen := range queueLens {
+			p := grpool.NewPool(1, queueLen)
+			begin := time.Now()
+			p.JobQueue <- func() {
+				time.Sleep(time.Second)
+				p.JobQueue <- func() { assert.Equal(t, 2*time.Second, time.Since(begin)) }
+				time.Sleep(time.Second)
+			}
+			p.Release()
 		}
 	})
 }
