@@ -1,0 +1,23 @@
+// Package intercept lets a blocking call make its input once it has a worker,
+// rather than when it begins to wait. Package microbatch fills a batch that way.
+package intercept
+
+import "context"
+
+// Worker is a pool's worker.
+type Worker[In, Out any] interface {
+	Process(context.Context, In) (Out, error)
+}
+
+// Job runs on a worker in place of Process, which it calls itself.
+type Job[In, Out any] interface {
+	// Run is given the job's context. discard is the pool's WithDiscard hook, or
+	// nil, and may be called later, from any goroutine.
+	Run(ctx context.Context, w Worker[In, Out], discard func(Out)) (Out, error)
+}
+
+// Context, given to a pool's Process, has Job run for that call.
+type Context[In, Out any] struct {
+	context.Context
+	Job Job[In, Out]
+}

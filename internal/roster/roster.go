@@ -1,0 +1,344 @@
+// Package roster knows how many workers a pool has and should have. Given the
+// demand, it says whom to build and whom to retire.
+//
+//	Hire ─▶ Starting ─── Ready ───▶ Serving ─── Leave ───▶ Leaving ─▶ Remove
+//	           │  ╰── Ready ─▶ Standby ─╯ (in a renewal)      ▲
+//	           ╰───────────────── Fail ───────────────────────╯
+//
+// WriteOff takes a member out of any phase. A member holds one of size seats
+// from Hire until Remove, so a worker is closed before its replacement is built.
+// A successor in a renewal holds none until its predecessor begins to leave.
+//
+// The caller guards a Roster with a lock.
+package roster
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/tunny/tunny/internal/list"
+)
+
+// Phase is where a member is in its life.
+type Phase uint8
+
+// The phases.
+const (
+	Starting   Phase = iota // in its backoff, its constructor or its first Ready
+	Serving                 // idle, with a job, or getting ready for the next
+	Standby                 // ready, and waiting for its predecessor's job to end
+	Leaving                 // will take no further job
+	WrittenOff              // stalled, and no longer waited for
+	phases
+)
+
+// After a failed attempt the next waits this long, doubling.
+const (
+	firstBackoff = 20 * time.Millisecond
+	maxBackoff   = 2 * time.Second
+)
+
+// Jitter shortens a limit at random by up to a quarter, so that workers which
+// start together do not reach it together.
+func Jitter[N ~int | ~int64](limit N) N { return limit - rand.N(limit/4+1) }
+
+// A Member is one worker.
+type Member struct {
+	// Slot is the caller's, to find the worker by.
+	Slot int
+	// Backoff is how long to wait before building it.
+	Backoff time.Duration
+
+	phase                  Phase
+	seated, probe          bool
+	condemned, stalled     bool
+	generation             uint64
+	predecessor, successor *Member
+	link                   list.Node[*Member] // in starting, or else in stalled
+}
+
+// Phase returns m's phase.
+func (m *Member) Phase() Phase { return m.phase }
+
+// Dismissed reports whether m is to take no further job.
+func (m *Member) Dismissed() bool { return m.condemned || m.phase >= Leaving }
+
+// Config says how a Roster is staffed.
+type Config struct {
+	OnDemand bool // members beyond Floor are hired only when there is work for them
+	Floor    int
+	Keep     int // idle members beyond this many may be retired
+	Now      func() time.Duration
+}
+
+// Roster is the members of one pool. Init prepares it.
+type Roster struct {
+	cfg          Config
+	size         int
+	seats        int // taken
+	staying      int // seated and not leaving
+	countByPhase [phases]int
+	starting     list.List[*Member]
+	notices      []*Member
+	replaced     uint64
+
+	backoff, retryAt time.Duration // backoff is zero unless there is an outage
+	probe            *Member
+
+	stalled    list.List[*Member] // that wait to be written off
+	stallLimit int
+
+	generation uint64
+	renewal    *renewal
+}
+
+// Init prepares a Roster with no members.
+func (r *Roster) Init(size int, cfg Config) {
+	r.cfg = cfg
+	r.Resize(size)
+}
+
+// Resize sets the number of seats.
+func (r *Roster) Resize(size int) {
+	r.size = size
+	if size > 0 { // a pool that closes must still get rid of those that stall
+		r.stallLimit = size
+	}
+}
+
+// Size returns the number of seats.
+func (r *Roster) Size() int { return r.size }
+
+// Seated returns the number of seats that are taken, which a shrink has yet to bring down to Size.
+func (r *Roster) Seated() int { return r.seats }
+
+// Vacant returns the number of seats that are free.
+func (r *Roster) Vacant() int { return max(0, r.size-r.seats) }
+
+// Surplus returns the number of members that must yet be told to leave.
+func (r *Roster) Surplus() int { return max(0, r.staying-r.size) }
+
+// Count returns the number of members in a phase.
+func (r *Roster) Count(p Phase) int { return r.countByPhase[p] }
+
+// Replaced returns the number of members that left while their seat was wanted.
+func (r *Roster) Replaced() uint64 { return r.replaced }
+
+// Floor returns the number of members that a size has even with no work.
+func (r *Roster) Floor(size int) int {
+	if r.cfg.OnDemand {
+		return min(r.cfg.Floor, size)
+	}
+	return size
+}
+
+// Coming returns the number of members that are starting, or could be, for work
+// that arrives now.
+func (r *Roster) Coming() int {
+	if !r.cfg.OnDemand {
+		return 0
+	}
+	return r.starting.Len() + r.Vacant()
+}
+
+// Steady reports whether there is nobody to hire without demand, and no notice to take.
+func (r *Roster) Steady() bool {
+	return r.notices == nil && r.renewal == nil && (r.seats >= r.Floor(r.size) || r.probe != nil)
+}
+
+// Hire returns a member to build, or nil if none is wanted. Demand is the number
+// of jobs that wait with no worker free. During an outage one member probes for all.
+func (r *Roster) Hire(demand int) *Member {
+	if r.seats >= r.size || r.probe != nil || r.seats >= r.Floor(r.size) && demand <= r.starting.Len() {
+		return nil
+	}
+	m := r.newMember()
+	r.seat(m)
+	if r.backoff > 0 {
+		wait := r.retryAt - r.cfg.Now()
+		if wait < -maxBackoff { // nobody has tried for a while, so the outage is old news
+			r.backoff = 0
+		} else {
+			r.probe, m.probe, m.Backoff = m, true, max(0, wait)
+		}
+	}
+	return m
+}
+
+func (r *Roster) newMember() *Member {
+	m := &Member{generation: r.generation}
+	m.link.Value = m
+	r.countByPhase[Starting]++
+	return m
+}
+
+func (r *Roster) seat(m *Member) {
+	m.seated = true
+	r.seats++
+	r.staying++
+	if m.phase == Starting {
+		r.starting.PushBack(&m.link)
+	}
+}
+
+func (r *Roster) unseat(m *Member) {
+	if m.seated {
+		m.seated = false
+		r.seats--
+	}
+}
+
+func (r *Roster) setPhase(m *Member, to Phase) {
+	if m.phase == Starting && m.seated {
+		m.link.Remove()
+	}
+	if r.probe == m {
+		r.probe = nil
+	}
+	r.countByPhase[m.phase]--
+	r.countByPhase[to]++
+	m.phase = to
+}
+
+// Unwanted reports whether a probe that has sat out its backoff need not go on.
+func (r *Roster) Unwanted(demand int) bool { return demand == 0 && r.staying > r.Floor(r.size) }
+
+// Ready says that a member's constructor and first Ready have succeeded.
+func (r *Roster) Ready(m *Member) {
+	if m.phase != Starting {
+		return
+	}
+	if m.probe {
+		r.backoff = 0
+	}
+	r.renewal.succeeded(m)
+	if m.predecessor == nil {
+		r.setPhase(m, Serving)
+		return
+	}
+	r.backoff = 0
+	r.setPhase(m, Standby)
+	if m.predecessor.phase == Starting {
+		r.Dismiss(m.predecessor)
+	} else {
+		r.Condemn(m.predecessor)
+	}
+}
+
+// Fail says that a member's constructor or first Ready has failed. It reports
+// whether calls have nothing left to wait for: no worker lives, and no other is
+// in its first attempt.
+func (r *Roster) Fail(m *Member, err error) (hopeless bool) {
+	if m.phase != Starting {
+		return false
+	}
+	seated := m.seated
+	r.renewal.failed(m, err)
+	r.Leave(m)
+	if !seated {
+		return false
+	}
+	if r.backoff == 0 || m.probe {
+		r.backoff = min(max(2*r.backoff, firstBackoff), maxBackoff)
+		r.retryAt = r.cfg.Now() + Jitter(r.backoff)
+	}
+	if r.probe != nil {
+		return r.staying == 1
+	}
+	return r.staying == 0
+}
+
+// Condemn says that m is to be replaced as soon as it has no job.
+func (r *Roster) Condemn(m *Member) {
+	if !m.Dismissed() {
+		m.condemned = true
+		r.notices = append(r.notices, m)
+	}
+}
+
+// Replace is Leave for a member that is broken, worn out or condemned.
+func (r *Roster) Replace(m *Member) {
+	if m.phase == Serving && r.Surplus() == 0 {
+		r.replaced++
+	}
+	r.Leave(m)
+}
+
+// Leave says that m takes no further job. If it has a successor, that takes its
+// seat, unless there is a surplus.
+func (r *Roster) Leave(m *Member) {
+	if m.phase >= Leaving {
+		return
+	}
+	surplus := r.Surplus() > 0
+	if m.phase == Starting {
+		r.renewal.lost(m)
+	}
+	r.setPhase(m, Leaving)
+	if m.seated {
+		r.staying--
+	}
+	if m.predecessor != nil {
+		m.predecessor.successor, m.predecessor = nil, nil
+	}
+	s := m.successor
+	if s == nil {
+		return
+	}
+	m.successor, s.predecessor = nil, nil
+	if surplus {
+		r.Dismiss(s)
+		return
+	}
+	r.unseat(m)
+	r.seat(s)
+	if s.phase == Standby {
+		r.setPhase(s, Serving)
+		r.notices = append(r.notices, s)
+	}
+}
+
+// Dismiss is Leave for a member that has yet to hear of it, through Notices.
+func (r *Roster) Dismiss(m *Member) {
+	if m.phase < Leaving {
+		r.Leave(m)
+		r.notices = append(r.notices, m)
+	}
+}
+
+// DismissStarting dismisses members that are not yet ready, while there is a surplus.
+func (r *Roster) DismissStarting() {
+	for r.Surplus() > 0 && r.starting.Len() > 0 {
+		r.Dismiss(r.starting.Back().Value)
+	}
+}
+
+// Notice returns a member that was condemned, dismissed, written off or given a
+// seat since the last call, or nil.
+func (r *Roster) Notice() *Member {
+	last := len(r.notices) - 1
+	if last < 0 {
+		return nil
+	}
+	m := r.notices[last]
+	if r.notices[last], r.notices = nil, r.notices[:last]; last == 0 {
+		r.notices = nil
+	}
+	return m
+}
+
+// Remove says that a member that was leaving or written off is closed.
+func (r *Roster) Remove(m *Member) {
+	r.Recovered(m)
+	r.unseat(m)
+	r.countByPhase[m.phase]--
+	if m.phase == WrittenOff {
+		r.writeOffStalled()
+	}
+}
+
+// Unneeded returns how many to retire, if so many members were idle throughout a period.
+func (r *Roster) Unneeded(idle int) int { return min(idle, r.Count(Serving)-r.cfg.Keep) }
+
+// MayBeUnneeded reports whether there are more members than are kept when idle.
+func (r *Roster) MayBeUnneeded() bool { return r.cfg.OnDemand && r.staying > r.cfg.Keep }
