@@ -1,10 +1,12 @@
 package tunny
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/tunny/tunny/internal/alarm"
+	"github.com/tunny/tunny/internal/jobctx"
 )
 
 // interruptPatience is how long a worker waits for Interrupt once the job has ended.
@@ -17,40 +19,59 @@ type interrupter interface{ interruptJob() }
 
 // abandonment is the settling of a job that is still running.
 type abandonment struct {
-	reason      error
+	reason      error // valid once settled is closed
 	settled     chan struct{}
 	interrupted chan struct{} // nil unless the worker is an interrupter
 	crashed     bool          // Interrupt did; valid once interrupted is closed
+	stall       *stall
 }
 
-// interrupt fails whoever waits on retChan, if it is still on a list or its job is
-// running. If neither, an answer is on its way: the result, or word from a worker
-// that sees the cancel for itself.
-func (p *PoolOf[In, Out]) interrupt(req *workRequest[In, Out], retChan replyChan[Out], reason error) {
-	p.mu.Lock()
-	defer p.unlock()
-	if req.place != nil && req.place.Listed() {
-		p.answerLocked(req.place, failure{Cancelled, reason})
-	} else if w := req.worker; w != nil && w.isRunningForLocked(retChan) {
-		w.abandonLocked(reason)
+// inspectLocked reports whether a job is running. If so it cannot end, and may
+// be read, until abandonLocked or resumeLocked.
+func (w *workerWrapper[In, Out]) inspectLocked() bool { return w.state.move(running, inspected) }
+
+func (w *workerWrapper[In, Out]) resumeLocked() { w.state.set(running) }
+
+// stopRunning is the worker's side of the race to settle its job. It reports
+// false if the job was abandoned first.
+func (w *workerWrapper[In, Out]) stopRunning() bool {
+	if w.state.move(running, settling) {
+		return true
 	}
-}
-
-func (w *workerWrapper[In, Out]) isRunningLocked() bool { return w.begun.Load() != w.ended }
-
-func (w *workerWrapper[In, Out]) isRunningForLocked(to recipient[Out]) bool {
-	return w.isRunningLocked() && w.job.to == to
-}
-
-// backOut undoes the start of a job that has not reached Process. It fails if
-// the job is abandoned already: it must then run, to meet its Interrupt.
-func (w *workerWrapper[In, Out]) backOut() bool {
-	w.pool.mu.Lock()
+	w.pool.mu.Lock() // which waits out an inspection
 	defer w.pool.mu.Unlock()
-	if w.abandonment == nil {
-		w.ended, w.started = w.begun.Load(), notStarted
+	return w.state.move(running, settling)
+}
+
+// interrupt abandons the job of the call that waits on retChan, if it is running.
+// If not, an answer is on its way: the result, or word from a worker that sees the
+// cancel for itself.
+func (w *workerWrapper[In, Out]) interrupt(retChan replyChan[In, Out]) {
+	w.pool.mu.Lock()
+	defer w.pool.unlock()
+	switch {
+	case !w.inspectLocked():
+	case w.job.owner == owner[In, Out](retChan):
+		w.abandonLocked(nil)
+	default:
+		w.resumeLocked()
 	}
-	return w.abandonment == nil
+}
+
+// startClock notes when the job starts, applies the job timeout, and returns the
+// job's context so far.
+func (w *workerWrapper[In, Out]) startClock() context.Context {
+	p := w.pool
+	w.started = p.now()
+	if p.cfg.jobTimeout == 0 || w.job.exempt {
+		return w.job.ctx
+	}
+	w.deadline = min(w.deadline, later(w.started, p.cfg.jobTimeout))
+	if p.recipe.classic { // never looks at its context
+		return w.job.ctx
+	}
+	w.timeout = jobctx.WithTimeout(w.job.ctx, p.epoch.Add(w.deadline), ErrJobTimedOut)
+	return w.timeout
 }
 
 // abandonAt has the running job abandoned if it lasts until the deadline.
@@ -63,71 +84,146 @@ func (w *workerWrapper[In, Out]) abandonAt(deadline time.Duration) {
 
 // checkDeadline answers the alarm, which may have been set for an earlier job.
 func (w *workerWrapper[In, Out]) checkDeadline() {
-	p := w.pool
-	p.mu.Lock()
-	defer p.unlock()
+	w.pool.mu.Lock()
+	defer w.pool.unlock()
 	switch {
-	case !w.isRunningLocked():
-	case w.deadline <= p.now():
+	case !w.inspectLocked():
+	case w.deadline <= w.pool.now():
 		w.abandonLocked(ErrJobTimedOut)
 	default:
 		w.alarm.RingBy(w.deadline)
+		w.resumeLocked()
 	}
 }
 
-// abandonLocked settles the running job with reason.
+// abandonLocked settles the job under inspection with reason or, if that is nil,
+// with its context's error.
 func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
 	p := w.pool
-	w.ended++
-	p.countLocked(w.job.kind, Cancelled, 1)
-
-	a := &abandonment{reason: reason, settled: make(chan struct{})}
+	j, bounded, r := w.job, w.timeout, result[Out]{ran: true, started: w.started}
+	if j.context == batchContext {
+		bounded = j.ctx.(*jobctx.Bounded)
+	}
+	if w.sprints {
+		_, item := w.ticket.Streak()
+		w.part.load(&j, item)
+	}
+	w.noteWhoLeft(reason)
+	a := &abandonment{settled: make(chan struct{}), stall: w.watchForStall(&JobError{Input: j.in, Err: ErrStalled})}
 	worker, interruptible := w.worker.(interrupter)
 	if interruptible {
 		a.interrupted = make(chan struct{})
 	}
 	w.abandonment = a
-	go func() {
+	w.state.set(abandoned)
+	p.abandoned++
+
+	p.hooks.spawn(p.cfg.observed(), func() {
 		defer close(a.settled)
-		now := p.now()
-		if interruptible {
-			startAndWaitUpTo(hookGrace, func() {
-				defer close(a.interrupted)
-				guard(func() error {
-					worker.interruptJob()
-					return nil
-				}, func(err error) {
-					a.crashed = true
-					p.cfg.reportFrom("Interrupt", err)
-				})
-			})
+		if a.reason = reason; reason == nil {
+			a.reason = cancelReason(j.ctx)
+		} else if p.halted.Load() && bounded != nil {
+			defer bounded.End(&reason) // last, so that a batch fails with the reason
 		}
-		p.deliver(&w.job, &result[Out]{failure: failure{Cancelled, reason}}, w.started, now).wait()
-	}()
+		if interruptible {
+			startAndWaitUpTo(hookGrace, func() { p.hooks.interrupt(worker, a) })
+		}
+		r.failure = failure{Cancelled, a.reason}
+		p.settle(&j, &r, nil)
+	})
+}
+
+func (h *hooks) interrupt(worker interrupter, a *abandonment) {
+	defer close(a.interrupted)
+	a.crashed = true
+	h.insiders.Run(func() {
+		h.run("Interrupt", func() {
+			worker.interruptJob()
+			a.crashed = false
+		})
+	})
+}
+
+// noteWhoLeft tells the backlog of a wasted job, unless it was the pool that gave it up.
+func (w *workerWrapper[In, Out]) noteWhoLeft(reason error) {
+	if reason != ErrJobTimedOut || w.deadline == w.job.deadline { //nolint:errorlint // the pool's own, unwrapped
+		w.ticket.CallerLeft()
+	}
+}
+
+// noteWaste follows a job that ended too late for its caller, for whatever reason.
+func (w *workerWrapper[In, Out]) noteWaste(reason error) {
+	if w.noteWhoLeft(reason); w.broken {
+		w.ticket.Lose(time.Duration(w.pool.buildTime.Load()))
+	}
+}
+
+// expired returns the reason why a job that has returned is too late, if it is.
+func (w *workerWrapper[In, Out]) expired() error {
+	err := w.cancelled()
+	if err == nil && w.timeout != nil && w.timeout.SeenToExpire() {
+		return ErrJobTimedOut
+	}
+	return err
+}
+
+// missedDeadline finds a job that gave up by a deadline copied from its context,
+// such as a connection's, just before the context itself noticed.
+func (w *workerWrapper[In, Out]) missedDeadline() bool {
+	deadline, ok := w.job.ctx.Deadline()
+	return ok && time.Until(deadline) <= 0
+}
+
+// overrule replaces what a job returned, too late, with the reason.
+func (w *workerWrapper[In, Out]) overrule(r *result[Out], reason error) {
+	late := *r
+	r.fail(failure{Cancelled, reason})
+	r.late = true
+	if late.err != nil {
+		w.noteCutShort()
+	} else {
+		w.pool.discard(late.out)
+	}
+}
+
+// noteCutShort has a worker with state replaced: a reply to the job may still be
+// on its way, and the next caller would get it.
+func (w *workerWrapper[In, Out]) noteCutShort() {
+	if r := &w.pool.recipe; r.ctor != nil && !r.classic && !w.pool.cfg.reuseAfterCancel {
+		w.broken = true
+	}
 }
 
 // finishAbandoned holds the worker, whose job has ended with r, until nothing
 // aimed at that job can hit the next one.
-func (w *workerWrapper[In, Out]) finishAbandoned(a *abandonment, r *result[Out]) step {
+func (w *workerWrapper[In, Out]) finishAbandoned(r *result[Out]) step {
 	p := w.pool
+	a := w.abandonment // stopRunning has been to the lock since it was set
+	w.endStall(a.stall)
+
 	if r.outcome == Panicked {
-		w.report = p.cfg.startReport(r.err)
+		p.hooks.report(r.err)
 	}
 	switch {
 	case a.interrupted == nil:
 	case !closedWithin(a.interrupted, interruptPatience):
 		w.broken = true
-		p.cfg.reportFrom("Interrupt", errInterruptStalled)
+		p.hooks.reportFrom("Interrupt", errInterruptStalled)
 	case a.crashed:
 		w.broken = true
 	}
 	<-a.settled
-	*r = result[Out]{failure: failure{Cancelled, a.reason}}
 
 	p.mu.Lock()
 	w.abandonment = nil
-	ctx, next := w.forgetJob(), w.standByLocked(failure{})
-	p.unlock()
-	ctx.end()
-	return next
+	w.state.set(settling)
+	p.abandoned--
+	p.mu.Unlock()
+	if r.outcome == Cancelled || r.outcome == Panicked { // overruled already, or there is no result
+		r.fail(failure{Cancelled, a.reason})
+	} else {
+		w.overrule(r, a.reason)
+	}
+	w.noteWaste(a.reason)
+	return w.moveOn(true)
 }

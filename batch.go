@@ -2,113 +2,99 @@ package tunny
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
+
+	"github.com/tunny/tunny/internal/jobctx"
 )
 
-// batch is the jobs of one Group, Map or Stream: they share a context, and are
-// cancelled together.
-type batch struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	unwatch func() bool // nil if the caller's context cannot end
-	pool    interface{ cancelBatch(*batch) }
+// A batch is the jobs of one Group, Map or Stream: they share a context, are
+// cancelled together, and are waited for.
+type batch[In, Out any] struct {
+	scope[In, Out]
+	caller  context.Context
+	ctx     jobctx.Bounded
 	failure atomic.Pointer[error] // the first
-
-	// The pool's mu guards these.
-	holds    int       // its jobs in the queue, its workers, and the like
-	idle     sync.Cond // signalled when holds reaches 0
-	accepted uint64    // into the queue
-	over     error     // why it takes no more jobs
+	unwatch func() bool           // nil unless it watches its caller
 }
 
-// openBatch sets up b, and has its jobs dropped and abandoned when it fails or
-// ctx ends. The caller must end it.
-func (p *PoolOf[In, Out]) openBatch(ctx context.Context, b *batch) {
-	b.ctx, b.cancel = context.WithCancelCause(ctx)
-	b.pool, b.idle.L = p, &p.mu
-	if ctx.Done() != nil {
-		b.unwatch = context.AfterFunc(ctx, func() {
-			<-b.ctx.Done() // ctx ends its children in no fixed order
-			p.cancelBatch(b)
-		})
+func (b *batch[In, Out]) init(ctx context.Context, p *PoolOf[In, Out]) {
+	b.pool, b.caller = p, ctx
+	b.ctx.Init(ctx)
+}
+
+// watchCaller cancels the batch's jobs when its caller's context ends.
+func (b *batch[In, Out]) watchCaller() {
+	if b.caller.Done() != nil {
+		b.unwatch = context.AfterFunc(b.caller, b.cancel)
 	}
+}
+
+// terms returns those of a job of the batch.
+func (b *batch[In, Out]) terms(to owner[In, Out]) terms[In, Out] {
+	return terms[In, Out]{ctx: &b.ctx, context: batchContext, scope: &b.scope, owner: to, deadline: never}
 }
 
 // note records err, unless an earlier failure is recorded.
-func (b *batch) note(err error) { b.failure.CompareAndSwap(nil, &err) }
+func (b *batch[In, Out]) note(err error) { b.failure.CompareAndSwap(nil, &err) }
 
-// abort notes err, and cancels the batch's jobs.
-func (b *batch) abort(err error) {
-	b.note(err)
-	b.end(b.err())
-	b.pool.cancelBatch(b)
-}
-
-func (b *batch) end(cause error) {
-	b.cancel(cause)
-	if b.unwatch != nil {
-		b.unwatch()
-	}
-}
-
-func (b *batch) err() error {
+func (b *batch[In, Out]) err() error {
 	if err := b.failure.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
-// wait blocks until none of the batch's jobs is queued or running, and ends the
-// batch. Jobs that come later are refused with late.
-func (b *batch) wait(late error) error {
-	b.idle.L.Lock()
-	for b.holds > 0 {
-		b.idle.Wait()
-	}
-	b.over = late
-	b.idle.L.Unlock()
-	b.end(late)
-	return b.err()
+// abort notes err, and cancels the batch's jobs.
+func (b *batch[In, Out]) abort(err error) {
+	b.note(err)
+	b.ctx.End(b.failure.Load())
+	b.cancel()
 }
 
-func (b *batch) holdLocked() {
-	if b != nil {
-		b.holds++
+// cancel follows the end of the batch's context.
+func (b *batch[In, Out]) cancel() {
+	callerLeft := b.caller.Err() != nil
+	b.pool.mu.Lock()
+	defer b.pool.unlock()
+	if !b.over {
+		b.cancelLocked(callerLeft)
 	}
 }
 
-func (b *batch) releaseLocked() {
-	if b != nil {
-		if b.holds--; b.holds == 0 {
-			b.idle.Broadcast()
-		}
+// batchError returns what the caller of a batch is told about a job's failure.
+func batchError[In any](in In, f failure) error {
+	if f.isJobFault() {
+		return &JobError{Input: in, Err: f.err}
 	}
+	return f.err
 }
 
-func (p *PoolOf[In, Out]) cancelBatch(b *batch) {
-	cancelled := failure{Cancelled, b.ctx.Err()}
+// fail is that of an owner whose first failure stops all its jobs.
+func (b *batch[In, Out]) fail(in In, f failure) (bool, error) {
+	err := batchError(in, f)
+	b.abort(err)
+	return true, err
+}
+
+// wait blocks until none of the batch's jobs is waiting or running. The batch then
+// takes no more, and ifLast runs under the same hold of the lock.
+func (b *batch[In, Out]) wait(ifLast func()) {
+	p := b.pool
 	p.mu.Lock()
-	defer p.unlock()
-	if b.over != nil {
-		return
+	for idle := b.idleLocked(); idle != nil; idle = b.idleLocked() {
+		p.mu.Unlock()
+		<-idle
+		p.mu.Lock()
 	}
-	if b.over = cancelled.err; b.holds == 0 {
-		return
-	}
-	for place := range p.queue.jobs.All() {
-		if place.Value().batch == b {
-			p.dropLocked(place, cancelled)
-		}
-	}
-	for m := range p.maps.All() {
-		if &m.Value.batch == b {
-			p.dropMapLocked(m, cancelled)
-		}
-	}
-	for _, w := range p.workers {
-		if w.batch == b && w.isRunningLocked() {
-			w.abandonLocked(cancelled.err)
-		}
+	b.over = true
+	ifLast()
+	p.mu.Unlock()
+	b.finish()
+}
+
+func (b *batch[In, Out]) finish() {
+	b.ctx.Finish()
+	if b.unwatch != nil {
+		b.unwatch()
 	}
 }

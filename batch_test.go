@@ -97,7 +97,7 @@ func TestAGroupRefusesJobsAfterWait(t *testing.T) {
 		group := newPool(t, 1).Group(background)
 		require.NoError(t, group.Wait())
 		require.ErrorContains(t, group.Go(give(1)), "after Wait")
-		assert.NoError(t, group.Wait())
+		assert.ErrorContains(t, group.Wait(), "after Wait")
 	})
 }
 

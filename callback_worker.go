@@ -8,7 +8,7 @@ type callbackWorker struct{}
 func (callbackWorker) Process(_ context.Context, payload any) (any, error) {
 	f, ok := payload.(func())
 	if !ok {
-		return ErrJobNotFunc, nil
+		return nil, ErrJobNotFunc
 	}
 	f()
 	return nil, nil
@@ -17,15 +17,16 @@ func (callbackWorker) Process(_ context.Context, payload any) (any, error) {
 // NewCallback returns a classic pool whose payloads are of type func(), and
 // which runs at most n of them at once. It panics if n is negative.
 //
-// Any other payload gives the result [ErrJobNotFunc]. Go and Group, which have
-// no results, make that the job's error.
+// Any other payload fails with [ErrJobNotFunc]. The three classic calls give that
+// as their result, as tunny's do.
 func NewCallback(n int, opts ...Option) *Pool {
-	return &Pool{newPool(n, recipe[any, any]{
-		shared:  callbackWorker{},
-		classic: true,
-		errorIn: func(result any) error {
-			err, _ := result.(error)
-			return err
-		},
-	}, opts).start()}
+	return &Pool{newPool(n, recipe[any, any]{shared: callbackWorker{}, classic: true}, opts).start()}
+}
+
+// classicResult turns ErrJobNotFunc, which no other classic job can fail with, into a result.
+func classicResult(result any, err error) (any, error) {
+	if err == ErrJobNotFunc { //nolint:errorlint // the pool's own, unwrapped
+		return ErrJobNotFunc, nil
+	}
+	return result, err
 }

@@ -48,18 +48,14 @@ var errNilWorker = errors.New("tunny: ctor returned a nil worker")
 // New returns a classic pool of n workers. It calls ctor for each, one at a
 // time, on the calling goroutine; later calls never overlap either.
 //
-// It panics if n is negative, ctor is nil or opts has [WithInline]. If ctor
+// It panics if n is negative or over 2^20, ctor is nil or opts has [WithInline]. If ctor
 // panics or returns nil, New terminates the workers already built and panics.
 func New(n int, ctor func() Worker, opts ...Option) *Pool {
 	must(ctor != nil, "ctor is a nil function")
-	turn := semaphore.NewWeighted(1) // unlike a mutex, lets time pass in a synctest bubble
 	p := newPool(n, recipe[any, any]{
 		classic: true,
-		ctor: func(ctx context.Context) (WorkerOf[any, any], error) {
-			if err := turn.Acquire(ctx, 1); err != nil {
-				return nil, err
-			}
-			defer turn.Release(1)
+		turn:    semaphore.NewWeighted(1),
+		ctor: func(context.Context) (WorkerOf[any, any], error) {
 			worker := ctor()
 			if worker == nil {
 				return nil, errNilWorker

@@ -17,6 +17,18 @@ func NewFuncOf[In, Out any](n int, f func(context.Context, In) (Out, error), opt
 	return newPool(n, recipe[In, Out]{shared: closureWorker[In, Out](f)}, opts).start()
 }
 
+// NewTasks returns a pool whose jobs are functions, and which runs at most n of
+// them at once. It panics if n is negative. A nil function fails as a job, with
+// [ErrJobNotFunc].
+func NewTasks(n int, opts ...Option) *PoolOf[func(context.Context) error, struct{}] {
+	return NewFuncOf(n, func(ctx context.Context, task func(context.Context) error) (struct{}, error) {
+		if task == nil {
+			return struct{}{}, ErrJobNotFunc
+		}
+		return struct{}{}, task(ctx)
+	}, opts...)
+}
+
 // classicClosureWorker is a closureWorker with the classic signature.
 type classicClosureWorker func(any) any
 

@@ -1,111 +1,223 @@
 package tunny
 
-// source is one of the places where work waits. They are served in turn, so
-// none starves another.
-type source uint8
-
-const (
-	fromLine source = iota
-	fromQueue
-	fromMaps
-	sources
+import (
+	"github.com/tunny/tunny/internal/backlog"
+	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/roster"
 )
+
+// This file joins workers that are free to jobs that wait.
 
 // assignment is the pool's record of a worker, guarded by its lock.
 type assignment[In, Out any] struct {
-	phase       phase
-	index       int32 // in pool.workers
-	abandonment *abandonment
-	nextWoken   *workerWrapper[In, Out]
+	// These change only while the worker is held, so its holder reads them without the lock.
+	ticket  backlog.Ticket[job[In, Out], caller[In, Out]]
+	scope   *scope[In, Out]   // of the ticket's jobs, if any
+	part    *mapPart[In, Out] // if they are items of a Map
+	sprints bool              // see mapPart.sprint
 
-	// Only the worker's goroutine writes these, so it reads them without the lock.
-	batch *batch // of its job, held until it checks in
-	mapShare[In, Out]
+	wanted, rung     bool // its goroutine is to dispatch; a bell is in jobChan
+	abandonment      *abandonment
+	inScope, inSpare list.Node[*workerWrapper[In, Out]]
 }
 
-// dispatch finds a free, ready worker its next task.
-func (p *PoolOf[In, Out]) dispatch(w *workerWrapper[In, Out]) step {
-	p.mu.Lock()
-	next := p.dispatchLocked(w)
-	p.unlock()
-	return next
-}
-
-func (p *PoolOf[In, Out]) dispatchLocked(w *workerWrapper[In, Out]) step {
-	p.checkInLocked(w)
-	if w.phase == leaving || p.surplusLocked() > 0 {
-		p.setPhaseLocked(w, leaving)
+// dispatchLocked finds the next step of a worker that the caller holds.
+func (w *workerWrapper[In, Out]) dispatchLocked() step {
+	p := w.pool
+	w.leaveScopeLocked()
+	if w.mustLeaveLocked() {
+		w.checkInLocked()
 		return leave
 	}
-	// Even the shortest WithMaxAge must not keep every worker from its first job.
-	if w.aged.Load() && (w.jobsRun > 0 || !p.hasWorkLocked()) {
-		return leave
+	last := w.scope
+	call, ok := p.backlog.Next(&w.ticket, &w.job)
+	if w.scope = w.job.scope; w.scope != nil {
+		w.scope.workers.PushBack(&w.inScope)
 	}
-	p.setPhaseLocked(w, serving)
+	last.checkIdleLocked()
+	if !ok {
+		return w.restLocked()
+	}
 
-	// A job accepted beyond the queue's size was promised a worker, out of turn.
-	if p.queue.jobs.Len() > p.cfg.queueSize && p.dequeueLocked(w) {
-		return runJob
+	w.state.set(assigned)
+	if w.ticket.OfBatch() {
+		w.part, w.sprints = w.job.owner.(*mapPart[In, Out]), w.maySprint()
+		w.part.load(&w.job, w.ticket.Item)
 	}
-	if p.hasBacklogLocked() {
-		for range sources {
-			from := p.turn
-			p.turn = (from + 1) % sources
-			if from == fromLine && p.line.Len() > 0 {
-				break // to serve it below
-			}
-			if from == fromQueue && p.dequeueLocked(w) || from == fromMaps && p.joinMapLocked(w) {
-				return runJob
-			}
+	if call != nil {
+		if call.Caller.worker = w; p.cfg.inline {
+			call.Caller.wake()
+			return awaitJob
 		}
 	}
-	w.inbox = w.request.jobChan
-	if p.line.Len() == 0 {
-		p.offerLocked(w)
-	} else if call := p.serveLineLocked(w); !p.cfg.inline {
-		w.inbox = call.jobChan
+	return runJob
+}
+
+// restLocked offers a worker for which nothing waits.
+func (w *workerWrapper[In, Out]) restLocked() step {
+	offered, overflowed := w.offer()
+	if overflowed {
+		w.pool.spare.PushBack(&w.inSpare)
+	}
+	if !offered { // it is past its age, and the job that it stayed for has gone
+		w.leaveLocked(w.pool.roster.Replace)
+		return leave
 	}
 	return awaitJob
 }
 
-// checkInLocked lets go of the batch of a worker's last job.
-func (p *PoolOf[In, Out]) checkInLocked(w *workerWrapper[In, Out]) {
-	if w.batch == nil {
-		return
-	}
-	if w.span != nil {
-		p.leaveMapLocked(w)
-	}
-	w.batch.releaseLocked()
-	w.batch = nil
+// checkInLocked tells the backlog and the scope that the worker's last job is over.
+func (w *workerWrapper[In, Out]) checkInLocked() {
+	w.leaveScopeLocked()
+	w.pool.backlog.Finish(&w.ticket)
+	w.scope.checkIdleLocked()
+	w.scope = nil
 }
 
-// standByLocked records that w's job has ended with f, and that user code must
-// run before its next.
-func (w *workerWrapper[In, Out]) standByLocked(f failure) step {
-	p, next := w.pool, getReady
-	if w.started == notStarted {
-		next = askForWork
+func (w *workerWrapper[In, Out]) leaveScopeLocked() {
+	if w.inScope.Listed() {
+		w.inScope.Remove()
 	}
-	switch {
-	case p.surplusLocked() > 0:
-		p.dismissLocked(w)
-	case !w.fit():
-		p.replaced++
-		p.setPhaseLocked(w, leaving)
-	case w.hasReady && next == getReady, w.job.isReported(f):
-		p.setPhaseLocked(w, readying)
-	default:
-		// Only an observer is in the way. Count w as available, or its caller's
-		// next job could find no worker, and be refused or have one built.
-		p.setPhaseLocked(w, returning)
+	if w.sprints {
+		w.counts[Succeeded].Add(w.sprintedLocked())
 	}
-	return next
+	w.part, w.sprints = nil, false
 }
 
-// hasBacklogLocked reports whether any job but a blocking call waits to start.
-func (p *PoolOf[In, Out]) hasBacklogLocked() bool {
-	return p.queue.jobs.Len() > 0 || p.queue.blocked.Len() > 0 || p.maps.Len() > 0
+// continueStreak gives the worker the next job of its ticket, without the lock.
+func (w *workerWrapper[In, Out]) continueStreak() bool {
+	p := w.pool
+	if w.sprints || !w.undisturbed() || !w.ticket.Continue(&w.job) {
+		return false
+	}
+	if w.part != nil {
+		w.part.load(&w.job, w.ticket.Item)
+	} else if w.ticket.Contested() { // a producer may have blocked just before this made room
+		p.mu.Lock()
+		p.unlock()
+	}
+	return true
 }
 
-func (p *PoolOf[In, Out]) hasWorkLocked() bool { return p.line.Len() > 0 || p.hasBacklogLocked() }
+// undisturbed reports whether the pool has nothing to say to the worker.
+func (w *workerWrapper[In, Out]) undisturbed() bool {
+	return !w.state.isSummoned() && w.pool.alerts.Load()&alertDraining == 0
+}
+
+// prepareToGetReady visits the lock if anyone would otherwise wait for Ready:
+// a batch, a lane, or a shrink.
+func (w *workerWrapper[In, Out]) prepareToGetReady() step {
+	p := w.pool
+	// Those who would wait look for this after their own change, so one of the two
+	// sees the other.
+	w.state.set(readying)
+	holdsUpOthers := w.scope != nil && !w.ticket.HasMore() || p.laneOf != nil && w.ticket.Held()
+	if w.undisturbed() && !holdsUpOthers {
+		return getReady
+	}
+	p.mu.Lock()
+	w.checkInLocked()
+	w.mustLeaveLocked()
+	p.unlock()
+	if w.state.isSummoned() {
+		return leave
+	}
+	return getReady
+}
+
+// sendScoutLocked has a free worker go to the backlog, or else hires for it.
+func (p *PoolOf[In, Out]) sendScoutLocked() {
+	if p.scout = p.takeFreeWorkerLocked(); p.scout != nil {
+		p.scout.ringLocked()
+	} else if p.roster.Vacant() > 0 && p.recipe.shared == nil {
+		p.hireLocked(p.backlog.Demand())
+	}
+}
+
+// takeFreeWorkerLocked takes an idle worker, or returns nil. A function needs no
+// building, so in a pool of functions a vacant seat will do.
+func (p *PoolOf[In, Out]) takeFreeWorkerLocked() *workerWrapper[In, Out] {
+	if w := p.takeOfferLocked(); w != nil || p.recipe.shared == nil {
+		return w
+	}
+	if m := p.roster.Hire(1); m != nil {
+		return p.startWorkerLocked(m)
+	}
+	return nil
+}
+
+func (p *PoolOf[In, Out]) takeOfferLocked() *workerWrapper[In, Out] {
+	if req := p.receiveOffer(withPool); req != nil {
+		return req.worker
+	}
+	for node := p.spare.Back(); node != nil; node = p.spare.Back() {
+		if node.Remove(); node.Value.unlistAndClaim(withPool) {
+			return node.Value
+		}
+	}
+	return nil
+}
+
+// recallScoutLocked takes back the scout, or returns nil. Its goroutine will find
+// that it is not wanted, and wait for a job.
+func (p *PoolOf[In, Out]) recallScoutLocked() *workerWrapper[In, Out] {
+	w := p.scout
+	if w != nil {
+		p.scout, w.wanted = nil, false
+	}
+	return w
+}
+
+// listAsSpare keeps an offer for which reqChan has no room.
+func (p *PoolOf[In, Out]) listAsSpare(w *workerWrapper[In, Out]) {
+	p.mu.Lock()
+	defer p.unlock()
+	if w.member.Phase() == roster.Serving { // it may have been claimed, and have left, by now
+		p.spare.PushBack(&w.inSpare)
+	}
+}
+
+// assignLocked dispatches a worker that the caller holds and whose goroutine is parked.
+func (w *workerWrapper[In, Out]) assignLocked() {
+	if next := w.dispatchLocked(); next != awaitJob {
+		w.signal(next)
+	}
+}
+
+// signal sends a parked worker, which the caller holds, to its next step.
+func (w *workerWrapper[In, Out]) signal(next step) {
+	w.job.step = next
+	w.request.jobChan <- &w.job
+}
+
+// ringLocked has a parked worker, which the caller holds, dispatch itself. Unlike
+// assignLocked, it ties no job to a goroutine that may be slow to get a CPU.
+func (w *workerWrapper[In, Out]) ringLocked() {
+	if w.wanted = true; !w.rung {
+		w.rung = true
+		w.request.jobChan <- nil
+	}
+}
+
+func (w *workerWrapper[In, Out]) answerBell() step {
+	p := w.pool
+	p.mu.Lock()
+	defer p.unlock()
+	if w.rung = false; !w.wanted {
+		return awaitJob
+	}
+	if w.wanted = false; p.scout == w {
+		p.scout = nil
+	}
+	return w.dispatchLocked()
+}
+
+// summonLocked keeps the worker from another job until it has been to the lock,
+// and has it come now if it is idle. It returns what the worker was doing.
+func (w *workerWrapper[In, Out]) summonLocked() activity {
+	was := w.state.change(summoned, 0, withPool)
+	if w.pool.idle.took(was == offered) {
+		w.ringLocked()
+	}
+	return was
+}

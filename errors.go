@@ -14,8 +14,8 @@ var (
 	// job, or gave the job up: Shutdown ran out of time, or Close found size 0.
 	ErrPoolNotRunning = errors.New("the pool is not running")
 
-	// ErrJobNotFunc is the result of giving a [NewCallback] pool a payload that
-	// is not a func().
+	// ErrJobNotFunc means that a [NewCallback] pool was given a payload that is
+	// not a func().
 	ErrJobNotFunc = errors.New("generic worker not given a func()")
 
 	// ErrWorkerClosed means that the job ended with no result, by runtime.Goexit.
@@ -31,6 +31,10 @@ var (
 	// ErrWorkerBroken is for a job to wrap in its error, to have its worker
 	// closed and replaced.
 	ErrWorkerBroken = errors.New("worker is broken")
+
+	// ErrStalled is reported when a job runs on long after it was abandoned, or a
+	// constructor or a worker's Close does not return. See [WithStallTimeout].
+	ErrStalled = errors.New("worker has stalled")
 )
 
 // PanicError is a panic recovered from a job, a constructor or a hook.
@@ -98,4 +102,11 @@ func must(ok bool, complaint string) {
 
 func mustHaveContext(ctx context.Context) { must(ctx != nil, "ctx is a nil context") }
 
-func mustBeSize(n int) { must(n >= 0, "size n is negative") }
+// maxBuilt is far more workers than any real pool has, and few enough to fit in memory.
+const maxBuilt = 1 << 20
+
+// mustBeSize checks a size n, at which so many workers would be built at once.
+func mustBeSize(n, built int) {
+	must(n >= 0, "size n is negative")
+	must(built <= maxBuilt, "size n would build more than 1048576 workers at once")
+}

@@ -2,70 +2,62 @@ package tunny
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
-	"github.com/tunny/tunny/internal/fifo"
+	"github.com/tunny/tunny/internal/jobctx"
 )
 
 // Future is the result, now or to come, of a job given to Submit or TrySubmit.
 // Any number of goroutines may wait for it, any number of times.
 type Future[Out any] struct {
-	out Out
-	err error
+	reply[Out]
+	settled atomic.Bool                // written after reply
+	done    atomic.Pointer[doneSignal] // made only for someone who has to wait
+}
 
-	mu      sync.Mutex
-	settled atomic.Bool   // written under mu, after out and err
-	done    chan struct{} // made only for someone who has to wait
-	unwatch func() bool
+type doneSignal struct {
+	c      chan struct{}
+	closed atomic.Bool
 }
 
 // Submit queues a job, blocking while the queue is full. It returns ctx.Err() or
 // [ErrPoolNotRunning] if the job was not accepted. Queued jobs start in order.
 //
 // ctx governs the job as it does in Process: when it ends, the future settles
-// with ctx.Err(), and a job that has not started never does.
+// with ctx.Err(), and a job that has not started never does. If ctx is another
+// job's, the new job outlives that one, and is governed by its caller's context.
 func (p *PoolOf[In, Out]) Submit(ctx context.Context, in In) (*Future[Out], error) {
-	return p.submit(ctx, in, waitForRoom)
+	return p.submit(ctx, &in, waitForRoom)
 }
 
 // TrySubmit is Submit, but returns [ErrOverloaded] rather than block.
 func (p *PoolOf[In, Out]) TrySubmit(ctx context.Context, in In) (*Future[Out], error) {
-	return p.submit(ctx, in, giveUp)
+	return p.submit(ctx, &in, giveUp)
 }
 
-func (p *PoolOf[In, Out]) submit(ctx context.Context, in In, full whenFull) (*Future[Out], error) {
+func (p *PoolOf[In, Out]) submit(ctx context.Context, in *In, full whenFull) (*Future[Out], error) {
 	f := new(Future[Out])
-	j := job[In, Out]{in: in, to: f, kind: submitJob}
-	j.ctx, j.plain = p.contextOf(ctx)
-	if !j.plain && ctx.Done() != nil {
-		j.watch = new(watch[In, Out])
+	var j job[In, Out]
+	var source context.Context
+	j.in, j.owner, j.awaited = *in, (*futureJob[In, Out])(f), true
+	if j.setContext(ctx, p); j.context != noContext {
+		ctx = handedOn(ctx)
+		j.setContext(ctx, p)
+		if done := j.done(); done != nil {
+			source = jobctx.Source(ctx, done)
+		}
 	}
-	if err := p.enqueue(ctx, &j, full); err != nil {
+	if err := p.enqueue(ctx, &j, source, full); err != nil {
 		return nil, err
-	}
-	if at := j.watch; at != nil {
-		f.onSettled(context.AfterFunc(ctx, func() { p.cancelSubmitted(at, f, ctx.Err()) }))
 	}
 	return f, nil
 }
 
-// watch says where a submitted job is, so that a cancel need not search for it.
-// The pool's lock guards it.
-type watch[In, Out any] struct {
-	queued bool
-	place  fifo.Place[job[In, Out]]
-	worker *workerWrapper[In, Out] // which may have moved on
-}
-
-func (p *PoolOf[In, Out]) cancelSubmitted(at *watch[In, Out], f *Future[Out], reason error) {
-	p.mu.Lock()
-	defer p.unlock()
-	if at.queued {
-		p.dropLocked(at.place, failure{Cancelled, reason})
-	} else if at.worker != nil && at.worker.isRunningForLocked(f) {
-		at.worker.abandonLocked(reason)
-	}
+// handedOn returns the context that governs a queued job, given that it may come
+// from a job whose own context ends when it returns.
+func handedOn(ctx context.Context) context.Context {
+	ctx, _ = jobctx.Caller(ctx)
+	return ctx
 }
 
 // Wait returns the job's result and error, as Process would have. If ctx ends
@@ -86,41 +78,34 @@ func (f *Future[Out]) Wait(ctx context.Context) (out Out, err error) {
 
 // Done returns a channel that is closed once Wait would not block.
 func (f *Future[Out]) Done() <-chan struct{} {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.done == nil {
-		f.done = make(chan struct{})
-		if f.settled.Load() {
-			close(f.done)
-		}
+	if f.done.Load() == nil {
+		f.done.CompareAndSwap(nil, &doneSignal{c: make(chan struct{})})
 	}
-	return f.done
+	// deliver writes settled and then reads done, and this does the reverse, so one
+	// of the two closes it.
+	done := f.done.Load()
+	if f.settled.Load() {
+		done.close()
+		<-done.c // the other may be a moment behind
+	}
+	return done.c
 }
 
-// onSettled has unwatch called once the future is settled, which it may be already.
-func (f *Future[Out]) onSettled(unwatch func() bool) {
-	f.mu.Lock()
-	settled := f.settled.Load()
-	if !settled {
-		f.unwatch = unwatch
-	}
-	f.mu.Unlock()
-	if settled {
-		unwatch()
+func (d *doneSignal) close() {
+	if !d.closed.Swap(true) {
+		close(d.c)
 	}
 }
 
-func (f *Future[Out]) deliver(out Out, err error) {
-	f.out, f.err = out, err
-	f.mu.Lock()
+// futureJob is a Future as the owner of its job.
+type futureJob[In, Out any] Future[Out]
+
+func (*futureJob[In, Out]) fail(_ In, f failure) (bool, error) { return true, f.err }
+
+func (f *futureJob[In, Out]) deliver(_ int, r reply[Out]) {
+	f.reply = r
 	f.settled.Store(true)
-	done, unwatch := f.done, f.unwatch
-	f.unwatch = nil
-	if done != nil {
-		close(done)
-	}
-	f.mu.Unlock()
-	if unwatch != nil {
-		unwatch()
+	if done := f.done.Load(); done != nil {
+		done.close()
 	}
 }

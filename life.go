@@ -4,211 +4,258 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync/atomic"
+	"runtime/pprof"
 	"time"
+
+	"github.com/tunny/tunny/internal/roster"
 )
 
-// A slot whose constructor fails waits this long, doubling, between attempts.
-const (
-	firstBackoff = 20 * time.Millisecond
-	maxBackoff   = 2 * time.Second
+type (
+	readier      interface{ Ready(context.Context) error }
+	silentCloser interface{ Close() }
 )
-
-// phase is where a worker is in its life.
-type phase uint8
-
-const (
-	building  phase = iota // not yet known to work
-	warming                // in its first Ready, in a slot with no failure behind it
-	readying               // past a job, and in Ready or otherwise held up
-	returning              // past a job, and about to ask for another
-	serving                // idle, or with a job
-	woken                  // on its way to dispatch, from idle or from its constructor
-	leaving                // will take no further job
-	phases
-)
-
-type readier interface{ Ready(context.Context) error }
 
 // life is what a wrapper keeps about its worker from birth to retirement.
 type life struct {
+	jobsRun, maxJobs int // zero for no limit
+	broken, hasReady bool
+
+	aged, standingBy bool // guarded by the pool's lock
+	member           *roster.Member
+
 	ctx      context.Context // for the constructor and Ready
 	cancel   context.CancelFunc
-	*attempt // nil once the worker has been ready
-
-	report   report // of its last job; waiting for it keeps failures from piling up
-	jobsRun  uint64
-	maxJobs  uint64 // zero for no limit
 	ageTimer *time.Timer
-	aged     atomic.Bool
-	broken   bool
-	hasReady bool
-	streaks  bool // see allowsStreaks
-}
 
-// attempt is one try at filling a slot: a constructor and a first Ready.
-type attempt struct {
-	backoff time.Duration // to wait before it; zero unless the last one failed
-	maxAge  time.Duration
-	founded chan<- error // if not nil, New or NewOf waits here for the constructor
+	// These are for its attempt to start: a constructor and a first Ready.
+	began   time.Duration
+	founder chan<- error // if not nil, New or NewOf waits here
 	failure error
 }
 
-func (l *life) failed() bool { return l.attempt != nil && l.failure != nil }
-
-func (p *PoolOf[In, Out]) setPhaseLocked(w *workerWrapper[In, Out], to phase) {
-	if w.phase != to {
-		p.census[w.phase]--
-		p.census[to]++
-		w.phase = to
-	}
-}
+// fit reports whether the worker may take another job, as far as it knows itself.
+func (l *life) fit() bool { return !l.broken && (l.maxJobs == 0 || l.jobsRun < l.maxJobs) }
 
 // run is the worker's goroutine.
 func (w *workerWrapper[In, Out]) run() {
-	defer w.retire()
-	if w.worker == nil && w.failure == nil && w.waitToBuild() {
+	pprof.SetGoroutineLabels(context.Background()) // it has those of whichever caller started it
+	p := w.pool
+	p.hooks.insiders.Run(func() {
+		defer w.retire()
+		next := awaitJob
+		if p.recipe.ctor != nil {
+			p.hooks.builders.Run(func() { next = w.start() })
+		}
+		w.serve(next)
+	})
+}
+
+// start builds the worker, unless that was tried already, and gets it ready.
+func (w *workerWrapper[In, Out]) start() step {
+	p := w.pool
+	if w.worker == nil && w.failure == nil {
 		w.build()
 	}
-	if w.worker != nil && w.getReady() != leave {
-		w.attempt = nil
-		w.serve()
+	if w.worker == nil {
+		return leave
 	}
-}
-
-// waitToBuild sits out the backoff, and reports whether a worker is still wanted.
-func (w *workerWrapper[In, Out]) waitToBuild() bool {
-	p := w.pool
-	if w.backoff > 0 {
-		closedWithin(w.ctx.Done(), w.backoff)
+	if w.hasReady {
+		w.tellFounder()
+		if !w.runReady(&w.failure) {
+			return leave
+		}
 	}
+	defer w.tellFounder() // once it has offered itself, so that a new pool has room at once
 	p.mu.Lock()
 	defer p.unlock()
-	if w.backoff > 0 && p.stayingLocked() > p.floorLocked() && !p.hasWorkLocked() {
-		p.setPhaseLocked(w, leaving)
+	if m := w.member; m.Phase() == roster.Starting && m.Dismissed() {
+		w.failure = errRetiredAtBirth
+		return leave
 	}
-	return w.phase != leaving
+	p.buildTime.Store(int64(p.now() - w.began))
+	if p.roster.Ready(w.member); w.member.Phase() == roster.Standby {
+		w.standingBy = true
+		return awaitJob
+	}
+	return w.dispatchLocked()
 }
 
-// build runs the constructor, and sets either w.worker or w.failure.
+func (w *workerWrapper[In, Out]) tellFounder() {
+	if founder := w.founder; founder != nil {
+		w.founder = nil
+		founder <- nil
+	}
+}
+
+// build runs the constructor, if a worker is still wanted, and sets w.worker or w.failure.
 func (w *workerWrapper[In, Out]) build() {
 	p := w.pool
+	if backoff := w.member.Backoff; backoff > 0 {
+		closedWithin(w.ctx.Done(), backoff)
+	}
+	if turn := p.recipe.turn; turn != nil {
+		if turn.Acquire(w.ctx, 1) != nil {
+			return
+		}
+		defer turn.Release(1)
+	}
+	if !w.stillWanted() {
+		return
+	}
+	if w.founder == nil {
+		defer w.endStall(w.watchForStall(stalledIn("worker constructor")))
+	}
+	w.began = p.now()
 	guard(func() error {
 		worker, err := p.recipe.ctor(w.ctx)
 		if err == nil {
 			p.mu.Lock()
 			w.adoptLocked(worker)
-			p.unlock()
+			p.mu.Unlock()
 		}
 		return err
 	}, func(err error) {
 		w.failure = err
-		if isPanic(err) || w.founded == nil {
+		if isPanic(err) || w.founder == nil {
 			w.reportUnlessDismissed("worker constructor", err)
 		}
 	})
-	if w.failure == nil && w.founded != nil {
-		w.founded <- nil
-		w.founded = nil
+}
+
+func (w *workerWrapper[In, Out]) stillWanted() bool {
+	p := w.pool
+	p.mu.Lock()
+	defer p.unlock()
+	if w.member.Backoff > 0 && p.roster.Unwanted(p.backlog.Demand()) {
+		w.leaveLocked(p.roster.Leave)
 	}
+	return w.member.Phase() == roster.Starting
 }
 
 func (w *workerWrapper[In, Out]) adoptLocked(worker WorkerOf[In, Out]) {
+	c := &w.pool.cfg
 	w.worker = worker
-	w.pool.built++
 	_, w.hasReady = worker.(readier)
-	w.streaks = w.allowsStreaks()
-	switch {
-	case w.phase == leaving:
-	case !w.hasReady:
-		w.pool.setPhaseLocked(w, woken) // nothing stands between it and dispatch
-	case w.backoff == 0:
-		w.pool.setPhaseLocked(w, warming)
+	if c.maxJobs > 0 {
+		w.maxJobs = roster.Jitter(c.maxJobs)
 	}
-	if w.maxAge > 0 {
-		w.ageTimer = time.AfterFunc(w.maxAge, w.age)
+	if c.maxAge > 0 {
+		w.ageTimer = time.AfterFunc(roster.Jitter(c.maxAge), w.age)
 	}
 }
 
-// getReady runs Ready, if there is one, unless the worker is to be replaced.
+// age ends the worker's term: now if it is idle, or else after its job.
+func (w *workerWrapper[In, Out]) age() {
+	w.pool.mu.Lock()
+	defer w.pool.unlock()
+	w.aged = true
+	w.summonLocked()
+}
+
+// getReady runs Ready after a job.
 func (w *workerWrapper[In, Out]) getReady() step {
-	if w.jobsRun > 0 && !w.fit() {
+	var err error
+	if !w.runReady(&err) {
 		return leave
 	}
-	if p := w.pool; w.batch != nil && w.hasReady { // which should not wait for Ready
-		p.mu.Lock()
-		p.checkInLocked(w)
-		p.unlock()
-	}
-	w.report.wait()
-	w.report = nil
-	if !w.hasReady {
-		return askForWork
-	}
+	w.state.set(settling) // from here on, a shrink leaves it to notice for itself
+	return w.findWork()
+}
+
+// runReady reports whether Ready succeeded. It stores the failure through a
+// pointer, since after runtime.Goexit it does not return.
+func (w *workerWrapper[In, Out]) runReady(failure *error) (ok bool) {
+	ok = true
 	guard(func() error { return w.worker.(readier).Ready(w.ctx) }, func(err error) {
-		w.broken = true
-		if w.attempt != nil {
-			w.failure = err
-		}
+		ok, *failure = false, err
 		w.reportUnlessDismissed("worker not ready", err)
 	})
-	if w.broken {
-		return leave
-	}
-	return askForWork
+	return ok
 }
 
 // reportUnlessDismissed reports an error from a hook that was given w.ctx,
 // unless it only says that the pool ended that context.
 func (w *workerWrapper[In, Out]) reportUnlessDismissed(hook string, err error) {
 	if isPanic(err) || w.ctx.Err() == nil || !errors.Is(err, context.Canceled) {
-		w.pool.cfg.reportFrom(hook, err)
+		w.pool.hooks.reportFrom(hook, err)
 	}
 }
 
-// retire closes the worker, if one was built, and then frees its slot. Every
+// mustLeaveLocked decides whether a worker that is between jobs takes another.
+func (w *workerWrapper[In, Out]) mustLeaveLocked() bool {
+	p := w.pool
+	switch {
+	// Even the shortest WithMaxAge must not keep every worker from its first job.
+	case w.member.Dismissed() || !w.fit() || w.aged && (w.jobsRun > 0 || !p.backlog.Runnable()):
+		w.leaveLocked(p.roster.Replace)
+	case p.roster.Surplus() > 0:
+		w.leaveLocked(p.roster.Leave)
+	default:
+		return false
+	}
+	return true
+}
+
+// leaveLocked takes a worker that the caller holds out of service, in one of the roster's ways.
+func (w *workerWrapper[In, Out]) leaveLocked(how func(*roster.Member)) {
+	how(w.member)
+	w.state.set(withPool)
+	w.summonLocked()
+}
+
+// retire closes the worker, if one was built, and then frees its seat. Every
 // wrapper ends here, even through runtime.Goexit.
 func (w *workerWrapper[In, Out]) retire() {
 	p := w.pool
-	if w.attempt != nil && w.founded != nil {
-		w.founded <- w.failure
-		<-p.closing // leaving sooner would start a second attempt
+	if w.founder != nil {
+		w.founder <- w.failure
+		p.beginClose() // or the roster would try again
 	}
-
 	p.mu.Lock()
-	p.checkInLocked(w)
-	wanted := w.phase != leaving && p.surplusLocked() <= 0
-	p.setPhaseLocked(w, leaving)
-	switch {
-	case !wanted:
-	case !w.failed():
-		p.replaced++
-	case p.stayingLocked() == p.census[building]: // no worker lives
-		p.answerAllLocked(&p.line, failure{Failed, w.failure})
-		if p.closed {
-			p.dropBacklogLocked(failure{Failed, w.failure})
-		}
+	if w.failure != nil {
+		w.failAttemptLocked()
 	}
+	w.leaveLocked(p.roster.Replace)
+	w.checkInLocked()
 	p.unlock()
 
-	w.report.wait()
+	defer w.vacate()
 	w.cancel()
+	w.timeout.Finish()
+	w.job, w.timeout = job[In, Out]{}, nil
 	if w.alarm != nil {
 		w.alarm.Stop()
 	}
 	if w.ageTimer != nil {
 		w.ageTimer.Stop()
 	}
-	defer p.vacate(w)
-	guard(w.closeWorker, func(err error) { p.cfg.reportFrom("closing a worker", err) })
-}
-
-func (w *workerWrapper[In, Out]) closeWorker() error {
+	p.hooks.awaitRoom()
 	switch worker := w.worker.(type) {
 	case io.Closer:
-		return worker.Close()
-	case interface{ Close() }:
-		worker.Close()
+		w.closeWorker(worker.Close)
+	case silentCloser:
+		w.closeWorker(func() error {
+			worker.Close()
+			return nil
+		})
 	}
-	return nil
+}
+
+// failAttemptLocked fails the work that has no other worker to hope for.
+func (w *workerWrapper[In, Out]) failAttemptLocked() {
+	p, f := w.pool, failure{Failed, w.failure}
+	// One worker that retires at once need not cost a call, though a run of them must.
+	if !p.roster.Fail(w.member, f.err) || f.err == errRetiredAtBirth && w.member.Backoff == 0 { //nolint:errorlint // ours, unwrapped
+		return
+	}
+	p.refuseCallsLocked(f)
+	if p.closed {
+		p.dropLocked(p.backlog.DropAll(), f)
+	}
+}
+
+func (w *workerWrapper[In, Out]) closeWorker(closeIt func() error) {
+	const hook = "closing a worker"
+	defer w.endStall(w.watchForStall(stalledIn(hook)))
+	guard(closeIt, func(err error) { w.pool.hooks.reportFrom(hook, err) })
 }

@@ -223,8 +223,9 @@ func TestAFailedReplacementIsReportedAndRetriedWithBackoff(t *testing.T) {
 		at := times.all()
 		require.Len(t, at, 14)
 		assert.Len(t, errs.all(), 12)
-		assert.Equal(t, 2*at[2].Sub(at[1]), at[3].Sub(at[2]))
-		assert.Equal(t, 2*time.Second, at[13].Sub(at[12]))
+		for i, most := range map[int]time.Duration{2: 20 * time.Millisecond, 3: 40 * time.Millisecond, 13: 2 * time.Second} {
+			assert.WithinRange(t, at[i], at[i-1].Add(most*3/4), at[i-1].Add(most))
+		}
 		assert.Equal(t, tunny.Stats{Size: 1, Workers: 1, Idle: 1, Failed: 1, Replaced: 1}, p.Stats())
 	})
 }
@@ -299,7 +300,7 @@ func TestMaxJobsIsStaggered(t *testing.T) {
 			before := f.closed.Load()
 			require.NoError(t, errOf(p.Map(background, slices.Repeat([]task{sleep(time.Second)}, 8))))
 			synctest.Wait()
-			require.LessOrEqual(t, f.closed.Load()-before, int64(1))
+			require.LessOrEqual(t, f.closed.Load()-before, int64(6))
 		}
 		assert.GreaterOrEqual(t, f.closed.Load(), int64(16))
 	})

@@ -4,35 +4,29 @@ import (
 	"context"
 	"time"
 
-	"github.com/tunny/tunny/internal/list"
-	"github.com/tunny/tunny/internal/span"
+	"github.com/tunny/tunny/internal/backlog"
 )
 
-// mapTurn is how long a worker stays on one Map while another waits.
-const mapTurn = 50 * time.Microsecond
-
-// mapping is one call of Map. Its items bypass the queue: each worker takes them
-// from a span of its own, and needs the pool's lock only to get another.
+// mapping is one call of Map.
 type mapping[In, Out any] struct {
-	batch   batch
-	ins     []In
-	outs    []Out
-	arrived time.Duration
-	spans   span.Set // guarded by the pool's mu
+	batch[In, Out]
+	ins       []In
+	outs      []Out
+	succeeded []bool           // only under WithDiscard
+	whole     mapPart[In, Out] // its one part, without lanes
 }
 
-// mapShare is a worker's part in a Map.
-type mapShare[In, Out any] struct {
-	mapping   *list.Node[mapping[In, Out]]
-	span      *span.Span
-	item      int           // the index of its job
-	turnEnds  time.Duration // zero if no other Map was waiting when it joined
-	uncounted int           // items that it has finished and gone on from, without the lock
+// A mapPart is the items of a Map that are in one lane, and the owner of their jobs.
+type mapPart[In, Out any] struct {
+	*mapping[In, Out]
+	items   backlog.Batch[job[In, Out], caller[In, Out]]
+	lane    Lane
+	indexes []int // in ins and outs; nil without lanes
 }
 
 // Map runs a job for each input, in any order, and returns the results in the
-// order of the inputs. It takes no room in the queue, and takes turns with calls
-// and queued jobs item by item, and with other Maps a few items at a time.
+// order of the inputs. It takes no room in the queue, and shares the workers with
+// calls, queued jobs and other Maps by time.
 //
 // When a job fails or times out, or ctx ends, no other job starts, and those
 // running are cancelled and waited for. Map then returns nil and a [*JobError],
@@ -42,121 +36,137 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 	if len(ins) == 0 {
 		return []Out{}, nil
 	}
-	node := new(list.Node[mapping[In, Out]])
-	m := &node.Value
-	m.ins, m.outs = ins, make([]Out, len(ins))
-	if p.cfg.observed() {
-		m.arrived = p.now()
+	m := &mapping[In, Out]{ins: ins, outs: make([]Out, len(ins))}
+	if p.discardTo != nil {
+		m.succeeded = make([]bool, len(ins))
 	}
-	m.spans.Fill(len(ins))
-	p.openBatch(ctx, &m.batch)
-	cancelled := m.batch.ctx.Err()
+	m.init(ctx, p)
+	defer m.finish()
 
-	p.mu.Lock()
-	p.maps.PushBack(node)
-	m.batch.holdLocked()
-	p.mapItems += len(ins)
-	p.asyncJobs += int64(len(ins))
-	switch {
-	case cancelled != nil:
-		p.dropMapLocked(node, failure{Cancelled, cancelled})
-	case p.closed:
-		p.dropMapLocked(node, failure{Rejected, ErrPoolNotRunning})
-	case m.batch.over != nil: // cancelled just now, before there was anything to drop
-		p.dropMapLocked(node, failure{Cancelled, m.batch.over})
+	done := ctx.Done()
+	if idle := m.start(done); idle != nil {
+		select {
+		case <-idle:
+		case <-done:
+			m.cancel()
+			<-idle
+		}
 	}
-	p.unlock()
-
-	if err := m.batch.wait(context.Canceled); err != nil {
+	if err := m.err(); err != nil {
+		for i, ok := range m.succeeded {
+			if ok {
+				p.discard(m.outs[i])
+			}
+		}
 		return nil, err
 	}
 	return m.outs, nil
 }
 
-// joinMapLocked gives w a span of the Map whose turn it is, and the first job in
-// it. It reports whether any Map had an item left.
-func (p *PoolOf[In, Out]) joinMapLocked(w *workerWrapper[In, Out]) bool {
-	for p.maps.Len() > 0 {
-		node := p.maps.Front()
-		node.Remove()
-		p.maps.PushBack(node)
-		m := &node.Value
-		own, index := m.spans.Claim()
-		if own != nil {
-			w.mapShare, w.batch = mapShare[In, Out]{mapping: node, span: own, item: index}, &m.batch
-			w.job = job[In, Out]{ctx: m.batch.ctx, in: m.ins[index], batch: &m.batch, arrived: m.arrived, deadline: never, kind: mapJob}
-			m.batch.holdLocked()
-			p.mapItems--
-			if p.maps.Len() > 1 {
-				w.turnEnds = p.now() + mapTurn
+// start has the Map accepted whole, and returns a channel that is closed when its
+// jobs have ended. If it is refused, that is nil.
+func (m *mapping[In, Out]) start(done <-chan struct{}) <-chan struct{} {
+	p := m.pool
+	parts := []*mapPart[In, Out]{&m.whole}
+	if m.whole.mapping = m; p.laneOf != nil {
+		parts = m.splitByLane()
+	}
+	var observed time.Duration
+	if p.cfg.observed() {
+		observed = p.now()
+	}
+	for _, part := range parts {
+		j := &part.items.Job
+		j.terms = m.terms(part)
+		j.arrived, j.lane = observed, &part.lane
+	}
+
+	refusal := failure{Cancelled, m.caller.Err()}
+	if refusal.err == nil {
+		cancellable, arrived, deadline := p.patience(m.caller, done, never)
+		p.mu.Lock()
+		if !p.closed {
+			defer p.unlock()
+			for _, part := range parts {
+				p.backlog.PushBatch(&part.items, part.len(), backlog.Lane(part.lane), &m.waiting, cancellable, arrived, deadline)
 			}
+			return m.idleLocked()
 		}
-		p.unlistIfEmptyLocked(node)
-		if own != nil {
-			return true
+		p.mu.Unlock()
+		refusal = failure{Rejected, ErrPoolNotRunning}
+	}
+	for _, part := range parts {
+		p.settleDropped(&backlog.Dropped[job[In, Out]]{Job: part.items.Job, Items: part.len()}, refusal)
+	}
+	return nil
+}
+
+func (m *mapping[In, Out]) splitByLane() (parts []*mapPart[In, Out]) {
+	type id struct {
+		key      string
+		priority int
+	}
+	byLane := map[id]*mapPart[In, Out]{}
+	for i, in := range m.ins {
+		lane := m.pool.findLane(m.caller, in)
+		part := byLane[id{lane.Key, lane.Priority}]
+		if part == nil {
+			part = &mapPart[In, Out]{mapping: m}
+			byLane[id{lane.Key, lane.Priority}], parts = part, append(parts, part)
 		}
+		part.lane, part.indexes = lane, append(part.indexes, i)
 	}
-	return false
+	return parts
 }
 
-func (p *PoolOf[In, Out]) leaveMapLocked(w *workerWrapper[In, Out]) {
-	w.span.Release()
-	p.unlistIfEmptyLocked(w.mapping)
-	p.mapItems -= w.uncounted
-	p.countLocked(mapJob, Succeeded, w.uncounted)
-	w.mapShare = mapShare[In, Out]{}
+func (part *mapPart[In, Out]) len() int {
+	if part.indexes == nil {
+		return len(part.ins)
+	}
+	return len(part.indexes)
 }
 
-func (p *PoolOf[In, Out]) unlistIfEmptyLocked(node *list.Node[mapping[In, Out]]) {
-	if node.Listed() && node.Value.spans.Empty() {
-		node.Remove()
-		node.Value.batch.releaseLocked()
+// load makes j the job for an item of the part.
+func (part *mapPart[In, Out]) load(j *job[In, Out], item int) {
+	if part.indexes != nil {
+		item = part.indexes[item]
 	}
+	j.terms = part.items.Job.terms
+	j.item, j.in = item, part.ins[item]
 }
 
-// dropMapLocked fails the items that have not started, all at once.
-func (p *PoolOf[In, Out]) dropMapLocked(node *list.Node[mapping[In, Out]], f failure) {
-	m := &node.Value
-	if n, index := m.spans.Drain(); n > 0 {
-		p.mapItems -= n
-		p.countLocked(mapJob, f.outcome, n)
-		p.afterUnlockLocked(&m.batch, func() {
-			_ = (&job[In, Out]{in: m.ins[index], batch: &m.batch, kind: mapJob}).fail(f)
-			for i := 0; i < n && p.cfg.observed(); i++ {
-				p.observeUnstarted(m.batch.ctx, f, m.arrived)
-			}
-		})
+func (part *mapPart[In, Out]) deliver(item int, r reply[Out]) {
+	if r.err != nil {
+		return
 	}
-	p.unlistIfEmptyLocked(node)
-}
-
-// What a Map has to share its workers with.
-const (
-	noRival = iota
-	otherMaps
-	otherWork // or a shrink
-)
-
-func (p *PoolOf[In, Out]) updateMapRivalLocked() {
-	var rival int32
-	switch {
-	case p.line.Len() > 0 || p.queue.jobs.Len() > 0 || p.queue.blocked.Len() > 0 || p.surplusLocked() > 0:
-		rival = otherWork
-	case p.maps.Len() > 1:
-		rival = otherMaps
-	}
-	if p.mapRival.Load() != rival { // every worker on a Map reads it for every item
-		p.mapRival.Store(rival)
+	if part.outs[item] = r.out; part.succeeded != nil {
+		part.succeeded[item] = true
 	}
 }
 
-// unstartedItemsLocked returns the number of Map items not yet started. It may
-// stop counting once it has enough.
-func (p *PoolOf[In, Out]) unstartedItemsLocked(enough int) (n int) {
-	for m := range p.maps.All() {
-		if n += m.Value.spans.Len(enough - n); n >= enough {
-			break
-		}
+// maySprint reports whether nothing has to happen between a Map's items.
+func (w *workerWrapper[In, Out]) maySprint() bool {
+	p := w.pool
+	return !p.timesJobs && p.laneOf == nil && p.discardTo == nil && w.maxJobs == 0 && !w.hasReady
+}
+
+// sprint runs the further items of a worker's streak as if they were one job, and
+// leaves the last, or the first that goes wrong, in r for settling. It never
+// touches w.job, which whoever abandons the job may be reading.
+func (part *mapPart[In, Out]) sprint(w *workerWrapper[In, Out], r *result[Out]) {
+	t, ctx, ins, outs := &w.ticket, &part.ctx, part.ins, part.outs
+	for item := t.Item; r.err == nil && w.undisturbed() && ctx.Err() == nil && t.NextItem(); item = t.Item {
+		outs[item] = r.out
+		r.out, r.err = w.worker.Process(ctx, ins[t.Item])
 	}
-	return n
+}
+
+// sprintedLocked returns the number of items that a sprint has left behind it.
+// They have all succeeded, and are not yet in any tally.
+func (w *workerWrapper[In, Out]) sprintedLocked() uint64 {
+	if !w.sprints || w.member.Slot == noSlot { // those of a worker that was written off were counted then
+		return 0
+	}
+	first, latest := w.ticket.Streak()
+	return uint64(latest - first)
 }

@@ -2,6 +2,7 @@ package tunny
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -18,6 +19,7 @@ type config struct {
 	queueSize    int
 	maxWaiting   int
 	shedding     bool
+	strictOrder  bool
 	inline       bool
 	jobTimeout   time.Duration
 	idleTimeout  time.Duration
@@ -26,6 +28,11 @@ type config struct {
 	maxAge       time.Duration
 	errorHandler func(error)
 	observers    []func(context.Context, JobInfo)
+
+	stallTimeout      time.Duration
+	reuseAfterCancel  bool
+	readAhead         int
+	laneOf, discardTo any // functions of the pool's own types; see typedOption
 }
 
 func (c *config) apply(opts []Option) {
@@ -34,13 +41,24 @@ func (c *config) apply(opts []Option) {
 		must(opt != nil, "opts holds a nil Option")
 		opt(c)
 	}
+	must(!c.shedding || !c.strictOrder, "WithStrictOrder passes over no call, so WithShedding would have none to refuse")
+}
+
+// typedOption returns the function given to a generic option, if any.
+func typedOption[F any](name string, given any) F {
+	f, ok := given.(F)
+	if !ok && given != nil {
+		panic(fmt.Errorf("tunny: %s was given a %T, but this pool needs a %T", name, given, f))
+	}
+	return f
 }
 
 func (c *config) observed() bool { return len(c.observers) > 0 }
 
 // WithQueueSize lets n jobs from Submit, TrySubmit, Go, Group and Stream wait
 // for a worker. With 0, a job is accepted only when a worker is free to take it.
-// The default is 1024. Memory is spent only on jobs that do wait.
+// The default is 1024. Memory is spent only on jobs that do wait. The pool's own
+// jobs and hooks never block on the queue, and so may take it past n.
 func WithQueueSize(n int) Option {
 	must(n >= 0, "WithQueueSize: n is negative")
 	return func(c *config) { c.queueSize = n }
@@ -54,12 +72,19 @@ func WithMaxWaiting(n int) Option {
 	return func(c *config) { c.maxWaiting = n }
 }
 
-// WithShedding keeps an overloaded pool answering in time. The pool learns how
-// long jobs take, and when a waiting call's turn comes too close to its
-// deadline, refuses it with [ErrOverloaded] in favour of a call with more time.
-// Calls without a deadline, and queued jobs, are never shed.
+// WithShedding refuses a call that has a deadline with [ErrOverloaded] when an
+// overloaded pool passes it over, so that its caller can try elsewhere. By default
+// such a call waits on, in case a worker comes free. See [WithStrictOrder].
 func WithShedding() Option {
 	return func(c *config) { c.shedding = true }
+}
+
+// WithStrictOrder serves the calls of a lane in order of arrival, even under
+// overload. By default, once jobs are seen to start so late that their callers
+// leave mid-run, a call that has waited too long to finish is passed over for a
+// later one. A pool given both this and [WithShedding] panics.
+func WithStrictOrder() Option {
+	return func(c *config) { c.strictOrder = true }
 }
 
 // WithJobTimeout fails any job that has run for d with [ErrJobTimedOut], and
@@ -67,7 +92,8 @@ func WithShedding() Option {
 // keeps its worker until it returns. [Pool.Process] is exempt.
 //
 // The job's context ends with context.DeadlineExceeded, and the cause
-// ErrJobTimedOut. Its caller gets only the second.
+// ErrJobTimedOut. Its caller gets only the second. The context also ends when
+// the job returns.
 func WithJobTimeout(d time.Duration) Option {
 	must(d > 0, "WithJobTimeout: d is not positive")
 	return func(c *config) { c.jobTimeout = d }
@@ -91,26 +117,63 @@ func WithIdleTimeout(d time.Duration, keep int) Option {
 	return func(c *config) { c.idleTimeout, c.keep = d, keep }
 }
 
-// WithMaxJobs replaces a worker once it has run n jobs. Workers that start
-// together go up to half that early the first time, so as not to go together.
+// WithMaxJobs replaces a worker once it has run n jobs, or up to a quarter fewer,
+// at random, so that workers do not all go at once.
 func WithMaxJobs(n int) Option {
 	must(n > 0, "WithMaxJobs: n is not positive")
 	return func(c *config) { c.maxJobs = n }
 }
 
 // WithMaxAge replaces a worker d after it was built, or when the job it is then
-// running ends. It is staggered as [WithMaxJobs] is.
+// running ends. It is shortened at random, as [WithMaxJobs] is.
 func WithMaxAge(d time.Duration) Option {
 	must(d > 0, "WithMaxAge: d is not positive")
 	return func(c *config) { c.maxAge = d }
 }
 
-// WithErrorHandler sends handler every panic, and each failure that no caller
-// will see: an error from a hook or a later constructor, and a failed or dropped
-// Go job. The default logs them with slog.Error, a panic with its stack.
+// WithStallTimeout writes off a worker that has stalled for d: in a job that was
+// abandoned, in a constructor after the pool's first, or in its Close. Its context
+// ends, a fresh worker takes its place, and [PoolOf.Close] does not wait for it.
+// It is closed if it ever returns. At most size workers are written off at a time.
 //
-// Calls may overlap. Each holds up the worker concerned, and Close, so handler
-// must not wait for the pool.
+// The stall is reported as [ErrStalled]. By default that happens after a minute,
+// and the worker keeps its place.
+func WithStallTimeout(d time.Duration) Option {
+	must(d > 0, "WithStallTimeout: d is not positive")
+	return func(c *config) { c.stallTimeout = d }
+}
+
+// WithReuseAfterCancel keeps a worker of [NewOf] whose job was cut short: it
+// returned an error after its context had ended. By default that worker is
+// replaced, since a reply may still be on its way to it, for the next job to read.
+func WithReuseAfterCancel() Option {
+	return func(c *config) { c.reuseAfterCancel = true }
+}
+
+// WithDiscard gives discard each successful result that nobody will receive, so
+// that it can release what the result holds: one that comes after its caller has
+// gone, those of a Map that fails or a Stream that ends early, and all those of
+// Go and Group. A [Future] keeps its result, whether or not anyone waits for it.
+//
+// Calls may overlap. The pool's constructor panics if Out is not its result type.
+func WithDiscard[Out any](discard func(Out)) Option {
+	must(discard != nil, "WithDiscard: discard is a nil function")
+	return func(c *config) { c.discardTo = discard }
+}
+
+// WithReadAhead lets a Stream hold at most n inputs and results at once, the one
+// that its consumer has included. See [PoolOf.Stream] for the default.
+func WithReadAhead(n int) Option {
+	must(n > 0, "WithReadAhead: n is not positive")
+	return func(c *config) { c.readAhead = n }
+}
+
+// WithErrorHandler sends handler every panic, and each failure that no caller
+// will see: an error from a hook or a later constructor, a stall, and a failed or
+// dropped Go job. The default logs them with slog.Error, a panic with its stack.
+//
+// Calls may overlap, and Close waits for them. Nothing else waits more than 3 ms
+// for one, unless over a thousand are under way.
 func WithErrorHandler(handler func(error)) Option {
 	must(handler != nil, "WithErrorHandler: handler is a nil function")
 	return func(c *config) { c.errorHandler = handler }
@@ -121,7 +184,7 @@ func WithErrorHandler(handler func(error)) Option {
 // option may be given more than once, and the observers run in that order.
 //
 // Calls may overlap, and most hold a worker, so observer should be quick and
-// must not wait for the pool.
+// must not wait for the pool's results.
 func WithObserver(observer func(context.Context, JobInfo)) Option {
 	must(observer != nil, "WithObserver: observer is a nil function")
 	return func(c *config) { c.observers = append(c.observers, observer) }

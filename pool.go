@@ -6,16 +6,29 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tunny/tunny/internal/backlog"
+	"github.com/tunny/tunny/internal/jobctx"
 	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/roster"
 )
 
-// recipe says how a pool gets its workers: from ctor, or by sharing one.
-type recipe[In, Out any] struct {
-	ctor    func(context.Context) (WorkerOf[In, Out], error)
-	shared  WorkerOf[In, Out]
-	classic bool            // jobs ignore their context, and ctor runs on the goroutine that asks
-	errorIn func(Out) error // finds a failure in a result about to be discarded; may be nil
-}
+// Invariants. They hold whenever mu is free, and the model test checks them.
+//
+//  1. The workers that may take a job, and so the jobs that run, number at most
+//     the size, or else alertDraining is raised.
+//  2. alertWaiting is raised exactly when the backlog has a job that may start.
+//     No offer is made under an alert but for an instant, so no call barges.
+//  3. While a job may start, a scout is on its way to it, or no worker is free.
+//     The scout wakes the next, so workers wake only as fast as they are needed.
+//  4. A worker that is offered is listed, is serving, is not summoned, and holds
+//     no ticket.
+//  5. A worker that is dismissed is summoned.
+//  6. A worker is abandoned exactly when it has an abandonment. It starts nothing
+//     more until that is settled, so a cancel never hits the next job.
+//  7. workers holds every member of the roster that is not written off, each at
+//     its Slot.
 
 // PoolOf runs jobs from In to Out on a limited number of workers. Blocking
 // calls, queued jobs and batches share those workers and that limit. Make one
@@ -24,95 +37,144 @@ type recipe[In, Out any] struct {
 //
 // Its methods may be called from any goroutine. They panic on a nil context.
 type PoolOf[In, Out any] struct {
+	// These do not change, and every call reads them.
 	recipe    recipe[In, Out]
 	cfg       config
-	timesJobs bool            // some option needs to know when a job starts
-	onDemand  bool            // workers start when there is work for them
-	ctx       context.Context // for jobs that have no other; ends when the pool halts or stops
-	cancel    context.CancelFunc
+	laneOf    func(context.Context, In) Lane // nil without WithLanes
+	discardTo func(Out)                      // nil without WithDiscard
+	timesJobs bool                           // some option needs to know when a job starts
 	epoch     time.Time
-	reqChan   chan *workRequest[In, Out] // offers of idle workers; sent under mu, never blocking
-	waiters   *sync.Pool                 // a pointer, or the runtime would keep a closed pool alive
-	closing   chan struct{}              // closed when Close begins
-	stopped   chan struct{}              // closed when it is complete
-	halted    atomic.Bool                // Shutdown ran out of time
-	mapRival  atomic.Int32               // what else needs the workers that are on a Map
+	contexts  *jobctx.Set
+	reqChan   chan *workRequest[In, Out] // offers of idle workers, some of them claimed since
+	*caches
+	calls   *gauge        // blocking calls in the pool, under WithMaxWaiting
+	idle    *gauge        // offers, under WithIdleTimeout
+	closing chan struct{} // closed when Close begins
+	stopped chan struct{} // closed when it is complete
+	halted  atomic.Bool   // Shutdown ran out of time
 
-	_ [64]byte // what is above is read by every job, and what is below written
+	_      [64]byte
+	alerts atomic.Uint32 // written under mu
+	_      [64]byte
 
-	// mu guards the rest, and each worker's assignment. No user code runs under
-	// it. A section ends with unlock, unless it is plain that it has left nothing
-	// to rebalance and nothing in the outbox.
-	mu sync.Mutex
+	// mu guards the rest, but for counts and hooks, and each worker's assignment.
+	// No user code runs under it. A section that changes anything ends with unlock.
+	mu      sync.Mutex
+	closed  bool
+	scout   *workerWrapper[In, Out] // was idle, and is on its way to the backlog
+	spare   list.List[*workerWrapper[In, Out]]
+	roster  roster.Roster
+	backlog backlog.Backlog[job[In, Out], caller[In, Out]]
+	workers []*workerWrapper[In, Out] // from before the constructor until after Close
+	watches watches[In, Out]
+	staffing
+	shutdown
+	abandoned int
 
-	// Two things happen without the lock: a call takes an offer from reqChan, and
-	// a worker goes on to the next item of a Map. Each shows as the gap between
-	// what the pool last put there and what is there now.
-	offered  int64 // sent on reqChan, less those taken under the lock
-	mapItems int   // accepted, less those taken or accounted for under the lock
-
-	calls     int64 // blocking calls accepted under the lock, less all those settled
-	asyncJobs int64 // other jobs accepted, less those settled
-	outcomes  [len(outcomeNames)]uint64
-
-	line     list.List[waiter[In, Out]] // blocking calls that wait for a worker
-	queue    queue[In, Out]
-	maps     list.List[mapping[In, Out]] // those with items not yet started
-	turn     source                      // the next of those three to be served
-	outbox   outbox[In, Out]
-	settling int // outbox chores not yet finished
-
-	size     int
-	closed   bool
-	workers  []*workerWrapper[In, Out] // from before the constructor until after Close
-	spare    []*workRequest[In, Out]   // offers that are not on reqChan
-	census   [phases]int
-	built    int
-	replaced uint64
-	shrinks  []shrink
-	shedder  shedder
-	reaper   reaper
+	counts tally // of jobs that no living worker settled
+	hooks  hooks
 }
 
+// recipe says how a pool gets its workers: from ctor, or by sharing one.
+type recipe[In, Out any] struct {
+	ctor    func(context.Context) (WorkerOf[In, Out], error)
+	shared  WorkerOf[In, Out]
+	classic bool                // jobs ignore their context, and ctor runs on the goroutine that asks
+	turn    *semaphore.Weighted // if calls of ctor must not overlap; unlike a mutex, lets time pass in a synctest bubble
+}
+
+// caches are apart from their pool, since the runtime keeps each sync.Pool alive for a while.
+type caches struct {
+	hints   sync.Pool // of the workRequests that calls have used
+	waiters sync.Pool
+}
+
+// An alert sends callers and workers to the pool's lock.
+const (
+	alertWaiting  = 1 << iota // a job in the backlog may start
+	alertDraining             // the pool is closing or shrinking
+)
+
+// reqChan's buffer is the pool's size, within these bounds. The upper one keeps
+// a large, quiet pool on a few workers whose stacks are in the CPU's cache.
+const (
+	minOffers = 8
+	maxOffers = 64
+)
+
 func newPool[In, Out any](n int, r recipe[In, Out], opts []Option) *PoolOf[In, Out] {
-	mustBeSize(n)
+	epoch := time.Now()
+	now := func() time.Duration { return time.Since(epoch) }
 	p := &PoolOf[In, Out]{
-		recipe:  r,
-		size:    n,
-		epoch:   time.Now(),
-		reqChan: make(chan *workRequest[In, Out], min(max(n, minOffers), maxOffers)),
-		waiters: new(sync.Pool),
-		closing: make(chan struct{}),
-		stopped: make(chan struct{}),
+		recipe:   r,
+		epoch:    epoch,
+		contexts: jobctx.NewSet(),
+		reqChan:  make(chan *workRequest[In, Out], min(max(n, minOffers), maxOffers)),
+		caches:   new(caches),
+		closing:  make(chan struct{}),
+		stopped:  make(chan struct{}),
 	}
-	p.cfg.apply(opts)
-	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.timesJobs = p.cfg.observed() || p.cfg.shedding || p.cfg.jobTimeout > 0
-	p.onDemand = p.cfg.idleTimeout > 0 || p.recipe.shared != nil
+	c := &p.cfg
+	c.apply(opts)
+	p.laneOf = typedOption[func(context.Context, In) Lane]("WithLanes", c.laneOf)
+	p.discardTo = typedOption[func(Out)]("WithDiscard", c.discardTo)
+	p.timesJobs = c.observed() || c.jobTimeout > 0
+	p.hooks.init(c.errorHandler)
+	if c.maxWaiting != unlimited {
+		p.calls = new(gauge)
+	}
+	p.backlog.Init(backlog.Config{
+		QueueSize: c.queueSize, MaxWaiting: c.maxWaiting, Lanes: p.laneOf != nil, Strict: c.strictOrder, Shedding: c.shedding, Now: now,
+	})
+
+	staff := roster.Config{OnDemand: r.shared != nil, Keep: maxOffers, Now: now}
+	if c.idleTimeout > 0 {
+		p.idle = new(gauge)
+		staff.OnDemand, staff.Floor, staff.Keep = true, c.keep, c.keep
+	}
+	p.roster.Init(n, staff)
+	mustBeSize(n, p.roster.Floor(n))
 	return p
 }
 
-// rebalanceLocked makes these true: a closed pool with nothing left to do has
-// size 0; there are as many workers as are wanted; no producer is blocked
-// beside room in the queue; and no job waits beside an idle worker unless a
-// woken one is on its way, which will wake the next.
-func (p *PoolOf[In, Out]) rebalanceLocked() {
+// Moments are durations since the pool's epoch, so that they fit in one word.
+const never = backlog.Never
+
+func (p *PoolOf[In, Out]) now() time.Duration { return time.Since(p.epoch) }
+
+// later returns the moment d after now, or never if that overflows.
+func later(now, d time.Duration) time.Duration { return now + min(d, never-now) }
+
+// unlock restores the invariants and releases mu. Whatever the section changed,
+// it need not work out whom that concerns.
+func (p *PoolOf[In, Out]) unlock() {
+	for n := p.backlog.Released(); n != nil; n = p.backlog.Released() {
+		if !n.IsProducer() {
+			n.Caller.refusal = failure{Rejected, ErrOverloaded}
+		}
+		n.Caller.wake()
+	}
+	if !p.roster.Steady() {
+		p.staffLocked()
+	}
 	if p.closed {
 		p.windDownLocked()
 	}
-	if p.surplusLocked() > 0 {
-		p.dismissSurplusLocked()
+	if p.updateAlertsLocked()&alertWaiting != 0 && p.scout == nil {
+		p.sendScoutLocked()
 	}
-	if p.queue.blocked.Len() > 0 && p.queue.waking == 0 && p.makeRoomLocked() {
-		p.admitLocked()
+	p.mu.Unlock()
+}
+
+func (p *PoolOf[In, Out]) updateAlertsLocked() (alerts uint32) {
+	if p.backlog.Runnable() {
+		alerts = alertWaiting
 	}
-	if p.census[woken] == 0 && p.hasBacklogLocked() && p.idleLocked() > 0 {
-		p.wakeIdleLocked()
+	if p.closed || p.roster.Surplus() > 0 {
+		alerts |= alertDraining
 	}
-	if len(p.workers) < p.size && p.mayLackWorkersLocked() {
-		p.hireLocked()
+	if alerts != p.alerts.Load() { // every call reads it
+		p.alerts.Store(alerts)
 	}
-	if p.maps.Len() > 0 {
-		p.updateMapRivalLocked()
-	}
+	return alerts
 }

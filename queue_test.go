@@ -217,17 +217,14 @@ func TestNewWorkersTakeTurnsToo(t *testing.T) {
 	})
 }
 
-func TestAJobAcceptedWithNoQueueGetsAWorkerThatWasTellingAnObserver(t *testing.T) {
+func TestWithNoQueueALoneProducerIsNotRefusedForAnObserver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, 1, tunny.WithQueueSize(0), tunny.WithObserver(func(context.Context, tunny.JobInfo) { time.Sleep(time.Second) }))
-		for range 3 {
-			process(background, p, give(1))
+		for range 100 {
+			require.NoError(t, errOf(p.Process(background, give(1))))
 			f, err := p.TrySubmit(background, give(1))
 			require.NoError(t, err)
-			process(background, p, sleep(time.Hour))
-			start(func() ([]int, error) { return p.Map(background, []task{sleep(time.Hour)}) })
-			require.NoError(t, errOf(f.Wait(timeout(t, time.Minute))))
-			time.Sleep(3 * time.Hour)
+			require.NoError(t, errOf(f.Wait(background)))
 		}
 	})
 }

@@ -3,22 +3,31 @@ package tunny
 import (
 	"context"
 	"time"
+
+	"github.com/tunny/tunny/internal/jobctx"
 )
 
 // haltGrace is how long Shutdown waits for hooks to hear of the work it gives
 // up, since the program may exit as soon as it returns.
 const haltGrace = 100 * time.Millisecond
 
+// shutdown is how far a closed pool has got. The pool's lock guards it.
+type shutdown struct {
+	witness  int // the slot where a worker with an unsettled job was last found
+	stopping bool
+	unwatch  []func() bool // of Shutdowns that have returned, and wait for their deadlines
+}
+
 // Close refuses new work with [ErrPoolNotRunning], finishes all that was
 // accepted, whether running, waiting or queued, and returns when every worker is
 // closed. At size 0, accepted work fails with ErrPoolNotRunning instead.
 //
-// It may be called again and concurrently, and each call waits. A job that
-// closes its own pool therefore waits for itself.
+// It may be called again and concurrently, and each call waits, except one from
+// the pool's own job or hook.
 func (p *PoolOf[In, Out]) Close() {
-	p.beginClose()
-	<-p.stopped
-	p.cancel()
+	if p.beginClose(); !isClosed(p.stopped) && !p.hooks.insiders.HasCurrent() {
+		<-p.stopped
+	}
 }
 
 // Shutdown is Close with a deadline. If ctx ends first, all unfinished work
@@ -26,91 +35,125 @@ func (p *PoolOf[In, Out]) Close() {
 // Shutdown returns ctx.Err() without waiting for them. Each worker is still
 // closed when its job returns; call Close to wait for that. An error handler or
 // observer that is slow to take the failures delays Shutdown by 100 ms at most.
+//
+// From the pool's own job or hook it does not wait, and returns nil unless ctx has
+// ended. The work is then given up at ctx's deadline or, if it has none, when it ends.
 func (p *PoolOf[In, Out]) Shutdown(ctx context.Context) error {
 	mustHaveContext(ctx)
 	p.beginClose()
+	insider := p.hooks.insiders.HasCurrent()
+	if insider && ctx.Err() == nil {
+		p.haltLater(ctx)
+		return nil
+	}
 	select {
 	case <-p.stopped:
 	case <-ctx.Done():
 	}
 	if isClosed(p.stopped) {
-		p.cancel()
 		return nil
 	}
-	startAndWaitUpTo(haltGrace, p.halt)
+	if p.halt() && !insider {
+		heard := make(chan struct{})
+		p.hooks.closeWhenIdle(heard)
+		closedWithin(heard, haltGrace)
+	}
 	return ctx.Err()
+}
+
+// haltLater prefers the deadline, since the caller is about to run its deferred cancel.
+func (p *PoolOf[In, Out]) haltLater(ctx context.Context) {
+	ctx, _ = jobctx.Caller(ctx)
+	deadline, hasDeadline := ctx.Deadline()
+	source, halt := jobctx.Source(ctx, ctx.Done()), func() { p.halt() }
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.stopping:
+	case hasDeadline:
+		p.unwatch = append(p.unwatch, time.AfterFunc(time.Until(deadline), halt).Stop)
+	default:
+		p.unwatch = append(p.unwatch, context.AfterFunc(source, halt))
+	}
 }
 
 func (p *PoolOf[In, Out]) beginClose() {
 	p.mu.Lock()
-	if !p.closed {
-		p.closed = true
-		close(p.closing)
-		p.answerAllLocked(&p.queue.blocked, failure{Rejected, ErrPoolNotRunning})
-		p.recallOffersLocked() // a call that takes one first is accepted
-		if p.reaper.timer != nil {
-			p.reaper.timer.Stop()
-		}
+	defer p.unlock()
+	if p.closed {
+		return
 	}
-	if mail := p.unlockAndCollect(); mail.chores == nil {
-		mail.send()
-	} else {
-		go mail.send() // they may run hooks, which must not keep Shutdown past its deadline
+	p.closed = true
+	p.updateAlertsLocked() // a call that took an offer first is accepted
+	close(p.closing)
+	for _, n := range p.backlog.Waiters(true) {
+		p.withdrawLocked(n, failure{Rejected, ErrPoolNotRunning})
+	}
+	p.watches.trimLocked(0)
+	if p.reaper != nil {
+		p.reaper.Stop()
 	}
 }
 
 // windDownLocked moves a closed pool toward its end.
 func (p *PoolOf[In, Out]) windDownLocked() {
-	if p.size == 0 {
-		dropped := failure{Cancelled, ErrPoolNotRunning}
-		p.answerAllLocked(&p.line, dropped)
-		p.dropBacklogLocked(dropped)
+	if p.roster.Size() > 0 {
+		if !p.backlog.Drained() || p.hasUnsettledJobLocked() {
+			return
+		}
+		p.resizeLocked(0)
+		p.endShrinksLocked()
 	}
-	if p.callsLocked()+p.asyncJobs == 0 && !p.hasWorkLocked() {
-		p.size = 0
-	}
-	if len(p.workers) == 0 && p.size == 0 && p.settling == 0 && !isClosed(p.stopped) {
-		close(p.stopped)
+	givenUp := failure{Cancelled, ErrPoolNotRunning}
+	p.refuseCallsLocked(givenUp)
+	p.dropLocked(p.backlog.DropAll(), givenUp)
+	if len(p.workers) == 0 && !p.stopping {
+		for _, stop := range p.unwatch {
+			stop()
+		}
+		p.stopping, p.unwatch = true, nil
+		p.hooks.closeWhenIdle(p.stopped)
 	}
 }
 
-// dropBacklogLocked fails every queued job, and every Map item not yet started.
-// Go jobs come last, so that nobody waits behind the error handler.
-func (p *PoolOf[In, Out]) dropBacklogLocked(f failure) {
-	for m := range p.maps.All() {
-		p.dropMapLocked(m, f)
+// hasUnsettledJobLocked goes on from where it last found one. No new work comes,
+// so all its calls together look at each worker about twice.
+func (p *PoolOf[In, Out]) hasUnsettledJobLocked() bool {
+	for range p.workers {
+		p.witness %= len(p.workers)
+		if a := p.workers[p.witness].state.activity(); a == assigned || a == running || a == settling {
+			return true
+		}
+		p.witness++
 	}
-	for _, goJobsToo := range []bool{false, true} {
-		for place := range p.queue.jobs.All() {
-			if goJobsToo || place.Value().kind != goJob {
-				p.dropLocked(place, f)
-			}
+	return false
+}
+
+func (p *PoolOf[In, Out]) refuseCallsLocked(f failure) {
+	if p.backlog.Waiting() > 0 {
+		for _, n := range p.backlog.Waiters(false) {
+			p.withdrawLocked(n, f)
 		}
 	}
 }
 
-// halt gives up all unfinished work, and returns once it is settled.
-func (p *PoolOf[In, Out]) halt() {
+// halt gives up all unfinished work, and reports whether hooks have any to hear of.
+func (p *PoolOf[In, Out]) halt() (gaveUp bool) {
+	defer p.contexts.Cancel()
 	p.mu.Lock()
 	defer p.unlock()
 	p.halted.Store(true) // before any context ends, so that no partial result gets through
-	p.size = 0
-	var abandoned []*abandonment
-	for _, w := range p.workers {
-		if w.isRunningLocked() {
-			w.abandonLocked(ErrPoolNotRunning)
-			abandoned = append(abandoned, w.abandonment)
-			p.afterUnlockLocked(nil, w.jobCtx.end)
-		}
-		p.afterUnlockLocked(nil, w.cancel)
-	}
-	p.afterUnlockLocked(nil, p.cancel)
+	gaveUp = p.backlog.Queued() > 0
+	p.resizeLocked(0)
 	p.windDownLocked()
-	p.afterUnlockLocked(nil, func() {
-		for _, a := range abandoned {
-			<-a.settled
+	for _, w := range p.workers {
+		if w.inspectLocked() {
+			w.abandonLocked(ErrPoolNotRunning)
+			gaveUp = true
 		}
-	})
+		w.cancel()
+	}
+	return gaveUp
 }
 
 func isClosed(c <-chan struct{}) bool {

@@ -1,143 +1,179 @@
 package tunny
 
-import "context"
+import (
+	"context"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
 
-// floorLocked returns the number of workers kept even when there is no work.
-func (p *PoolOf[In, Out]) floorLocked() int {
-	if p.onDemand {
-		return min(p.cfg.keep, p.size)
-	}
-	return p.size
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tunny/tunny/internal/roster"
+)
+
+// This file does what the roster decides.
+
+// sweepEvery is how often a pool of functions gives back the goroutines of a burst.
+const sweepEvery = time.Minute
+
+// staffing is the pool's side of the roster. The pool's lock guards it.
+type staffing struct {
+	shrinks   []shrink
+	reaper    *time.Timer  // nil unless there are more workers than are kept
+	buildTime atomic.Int64 // of the latest worker
+
+	renewed     chan<- error // of the renewal under way
+	renewalTurn *semaphore.Weighted
 }
 
-func (p *PoolOf[In, Out]) stayingLocked() int { return len(p.workers) - p.census[leaving] }
-
-func (p *PoolOf[In, Out]) surplusLocked() int { return p.stayingLocked() - p.size }
-
-func (p *PoolOf[In, Out]) addUpToFloorLocked() []*workerWrapper[In, Out] {
-	added := make([]*workerWrapper[In, Out], max(0, p.floorLocked()-len(p.workers)))
-	for i := range added {
-		added[i] = p.addWorkerLocked(nil)
+// staffLocked starts the workers that are missing, and passes on the roster's notices.
+func (p *PoolOf[In, Out]) staffLocked() {
+	p.takeNoticesLocked()
+	if !p.closed || p.backlog.Runnable() {
+		p.hireLocked(0)
 	}
-	return added
-}
-
-// mayLackWorkersLocked spares most jobs the cost of hireLocked.
-func (p *PoolOf[In, Out]) mayLackWorkersLocked() bool {
-	return p.onDemand && (p.recipe.shared == nil || p.census[woken] <= p.line.Len()) && p.hasWorkLocked()
-}
-
-// hireLocked starts the workers that are wanted and missing.
-func (p *PoolOf[In, Out]) hireLocked() {
-	for range p.shortfallLocked() {
-		go p.addWorkerLocked(nil).run()
+	if p.roster.Renewing() {
+		p.advanceRenewalLocked()
+		p.takeNoticesLocked()
 	}
 }
 
-// shortfallLocked returns the number of workers to add. One that is leaving
-// keeps its slot until it is closed, so live workers never exceed the size.
-func (p *PoolOf[In, Out]) shortfallLocked() int {
-	free := p.size - len(p.workers)
-	if free <= 0 || !p.onDemand {
-		return free
+func (p *PoolOf[In, Out]) takeNoticesLocked() {
+	for m := p.roster.Notice(); m != nil; m = p.roster.Notice() {
+		if m.Slot != noSlot {
+			p.workers[m.Slot].heedLocked()
+		}
 	}
-	return max(p.floorLocked()-len(p.workers), p.unmetDemandLocked(free))
 }
 
-// unmetDemandLocked returns how many more workers, up to most, the jobs that
-// wait could use.
-func (p *PoolOf[In, Out]) unmetDemandLocked(most int) int {
-	available := p.idleLocked() + p.census[building] + p.census[warming] + p.census[woken]
-	if p.cfg.idleTimeout > 0 { // then a worker is dear enough to wait out an observer
-		available += p.census[returning]
+// heedLocked brings a worker into line with what the roster has made of it.
+func (w *workerWrapper[In, Out]) heedLocked() {
+	p, m := w.pool, w.member
+	if m.Dismissed() && w.summonLocked() == readying && m.Phase() == roster.Serving {
+		p.roster.Replace(m) // it has no job to finish, and Ready may be waiting for its context
 	}
-	if p.recipe.shared != nil { // one for each call; for other work, each can start the next
-		most = min(most, p.line.Len()+1-p.census[woken])
+	if m.Phase() >= roster.Leaving {
+		w.cancel()
 	}
-	waiting := p.line.Len() + p.queue.jobs.Len() + p.queue.blocked.Len() + p.unstartedItemsLocked(available+most)
-	return min(waiting-available, most)
+	if m.Phase() == roster.WrittenOff {
+		p.backlog.Strand(&w.ticket)
+		w.unlistLocked()
+	}
+	if w.standingBy {
+		w.standingBy = false
+		w.ringLocked()
+	}
 }
 
-// addWorkerLocked gives a new wrapper a slot: its predecessor's, if it has one.
-// The caller starts its goroutine.
-func (p *PoolOf[In, Out]) addWorkerLocked(predecessor *workerWrapper[In, Out]) *workerWrapper[In, Out] {
-	w := &workerWrapper[In, Out]{pool: p}
-	w.request = workRequest[In, Out]{slot: &w.job, jobChan: make(chan *job[In, Out], 1), retChan: make(replyChan[Out]), worker: w}
-	w.index, w.maxJobs, w.attempt = int32(len(p.workers)), uint64(p.cfg.maxJobs), &attempt{maxAge: p.cfg.maxAge}
-	if predecessor == nil {
-		w.stagger(len(p.workers))
-	} else if predecessor.failed() {
-		w.backoff = min(max(2*predecessor.backoff, firstBackoff), maxBackoff)
+func (p *PoolOf[In, Out]) hireLocked(demand int) {
+	for m := p.roster.Hire(demand); m != nil; m = p.roster.Hire(demand) {
+		if w := p.startWorkerLocked(m); p.recipe.shared != nil {
+			w.assignLocked()
+		}
 	}
-	w.ctx, w.cancel = context.Background(), doNothing
-	if p.recipe.ctor != nil && !p.recipe.classic || w.backoff > 0 { // otherwise nothing needs it to end
-		w.ctx, w.cancel = context.WithCancel(w.ctx)
-	}
-	p.workers = append(p.workers, w)
-	p.census[building]++
+}
+
+// startWorkerLocked starts the goroutine of a new member. A function needs no
+// building, so its worker is ready at once, and the caller holds it.
+func (p *PoolOf[In, Out]) startWorkerLocked(m *roster.Member) *workerWrapper[In, Out] {
+	w := p.addWorkerLocked(m)
 	if p.recipe.shared != nil {
 		w.adoptLocked(p.recipe.shared)
+		p.roster.Ready(m)
 	}
-	if p.cfg.idleTimeout > 0 {
-		p.startReaperLocked()
-	}
+	go w.run()
 	return w
 }
 
-// vacate removes a closed worker, and starts its replacement if one is wanted.
-func (p *PoolOf[In, Out]) vacate(w *workerWrapper[In, Out]) {
-	p.mu.Lock()
-	defer p.unlock()
-	last := len(p.workers) - 1
-	p.workers[w.index] = p.workers[last]
-	p.workers[w.index].index = w.index
-	p.workers[last] = nil
-	p.workers = p.workers[:last]
-	p.census[leaving]--
-	if w.worker != nil {
-		p.built--
-	}
-	w.worker = nil // a stopped timer may keep w reachable for a while
-	p.endShrinksLocked()
-
-	if p.closed && !p.hasWorkLocked() {
-		return
-	}
-	// A failed slot is refilled even without demand, to carry its backoff.
-	if p.shortfallLocked() > 0 || w.failed() && len(p.workers) < p.size {
-		go p.addWorkerLocked(w).run()
-	}
-}
-
-// dismissSurplusLocked removes idle workers, then those that are not ready. If
-// that is not enough, the first to end their jobs leave by themselves.
-func (p *PoolOf[In, Out]) dismissSurplusLocked() {
-	p.dismissIdleLocked(p.surplusLocked())
-	for _, unready := range [...]phase{building, warming, readying} {
-		for i := len(p.workers) - 1; p.census[unready] > 0 && p.surplusLocked() > 0; i-- {
-			if w := p.workers[i]; w.phase == unready {
-				p.dismissLocked(w)
-			}
+func (p *PoolOf[In, Out]) addWorkerLocked(m *roster.Member) *workerWrapper[In, Out] {
+	w := &workerWrapper[In, Out]{pool: p}
+	w.request = workRequest[In, Out]{slot: &w.job, jobChan: make(chan *job[In, Out], 2), retChan: make(replyChan[In, Out]), worker: w}
+	w.member, w.inScope.Value, w.inSpare.Value = m, w, w
+	w.ctx, w.cancel = context.Background(), doNothing
+	if p.recipe.ctor != nil {
+		if !p.recipe.classic {
+			w.ctx = context.WithValue(w.ctx, retireKey{}, retiree(w))
 		}
+		w.ctx, w.cancel = context.WithCancel(w.ctx)
 	}
-}
-
-// dismissIdleLocked removes up to n idle workers.
-func (p *PoolOf[In, Out]) dismissIdleLocked(n int) {
-	for range n {
-		req := p.takeOfferLocked()
-		if req == nil {
-			return
-		}
-		p.wakeLocked(req.worker)
-		p.setPhaseLocked(req.worker, leaving)
-	}
-}
-
-// dismissLocked removes a worker that is neither idle nor running a job.
-func (p *PoolOf[In, Out]) dismissLocked(w *workerWrapper[In, Out]) {
-	p.setPhaseLocked(w, leaving)
-	p.afterUnlockLocked(nil, w.cancel)
+	m.Slot = len(p.workers)
+	p.workers = append(p.workers, w)
+	p.startReaperLocked()
+	return w
 }
 
 func doNothing() {}
+
+const noSlot = -1
+
+// unlistLocked removes w from the pool's workers, and sets the slot that this frees to nil.
+func (w *workerWrapper[In, Out]) unlistLocked() {
+	p, slot := w.pool, w.member.Slot
+	for outcome := range w.counts {
+		p.counts[outcome].Add(w.counts[outcome].Swap(0))
+	}
+	if slot == noSlot { // it was written off
+		return
+	}
+	p.counts[Succeeded].Add(w.sprintedLocked())
+	last := len(p.workers) - 1
+	p.workers[slot] = p.workers[last]
+	p.workers[slot].member.Slot = slot
+	p.workers[last], w.member.Slot = nil, noSlot
+	if p.workers = p.workers[:last]; last > maxOffers && last < cap(p.workers)/4 {
+		p.workers = slices.Clone(p.workers)
+	}
+	if w.inSpare.Listed() {
+		w.inSpare.Remove()
+	}
+	p.endShrinksLocked()
+}
+
+// vacate frees the seat of a worker that is closed.
+func (w *workerWrapper[In, Out]) vacate() {
+	p := w.pool
+	p.mu.Lock()
+	defer p.unlock()
+	p.roster.Remove(w.member)
+	w.unlistLocked()
+	w.worker = nil // a stopped timer, a hint or a stale offer may keep w reachable for a while
+}
+
+// dismissIdleLocked sends away up to n workers that have no job.
+func (p *PoolOf[In, Out]) dismissIdleLocked(n int) {
+	for range n {
+		w := p.takeOfferLocked()
+		if w == nil {
+			return
+		}
+		w.leaveLocked(p.roster.Leave)
+		w.signal(leave)
+	}
+}
+
+func (p *PoolOf[In, Out]) startReaperLocked() {
+	if p.reaper != nil || p.closed || !p.roster.MayBeUnneeded() {
+		return
+	}
+	period := sweepEvery
+	if p.idle != nil {
+		period = p.cfg.idleTimeout
+		p.idle.lowest.Store(p.idle.value.Load())
+	}
+	p.reaper = time.AfterFunc(period, p.reap)
+}
+
+// reap retires as many workers as were idle throughout the period. A goroutine
+// is so cheap to start again that without WithIdleTimeout nobody keeps count.
+func (p *PoolOf[In, Out]) reap() {
+	p.mu.Lock()
+	defer p.unlock()
+	idle := math.MaxInt
+	if p.idle != nil {
+		idle = int(p.idle.lowest.Load())
+	}
+	p.dismissIdleLocked(p.roster.Unneeded(idle))
+	p.reaper = nil
+	p.startReaperLocked()
+}

@@ -1,10 +1,10 @@
 package tunny
 
 import (
-	"context"
-	"math"
 	"strconv"
 	"time"
+
+	"github.com/tunny/tunny/internal/roster"
 )
 
 // Outcome says how a call or job ended. Each ends in exactly one.
@@ -35,68 +35,74 @@ type JobInfo struct {
 	Wait    time.Duration // from its arrival until it started, or ended without starting
 	Run     time.Duration // from its start until it returned or was abandoned; 0 if it never started
 	Err     error         // nil if it succeeded
+	Lane    Lane          // zero without WithLanes
 }
 
 // Stats is a snapshot of a pool. The counters run from the pool's creation.
 type Stats struct {
-	Size    int // the limit on workers
-	Workers int // built and not yet closed; one in Ready or Close is neither busy nor idle
-	Busy    int // workers that have a job, even an abandoned one
-	Idle    int // workers ready for a job, or only telling an observer of the last
-	Waiting int // blocking calls that have no worker yet
-	Queued  int // other accepted jobs that have none, Map's items included
+	Size      int // the limit on workers
+	Workers   int // built, and neither closed nor written off; one in Ready or Close is neither busy nor idle
+	Busy      int // workers that have a job, even an abandoned one, or are telling hooks of it
+	Idle      int // workers ready for a job
+	Waiting   int // blocking calls that have no worker yet
+	Queued    int // other accepted jobs that have none, Map's items included
+	Abandoned int // jobs that run on though they are settled, even on workers that were written off
 
 	Succeeded, Failed, Panicked, Cancelled, Rejected uint64 // calls and jobs, by [Outcome]
 
-	Replaced uint64 // workers retired for being broken or worn out
+	Replaced uint64 // workers retired for being broken, worn out, renewed or stalled
 }
 
 // Stats returns a snapshot, in which every result already delivered is counted.
-// It never waits for a job.
+// It never waits for a job. Each worker keeps its own counts, so that calls need
+// not share any, and Stats takes time in proportion to the number of workers.
 func (p *PoolOf[In, Out]) Stats() Stats {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	idle, unstarted := p.idleLocked(), p.unstartedItemsLocked(math.MaxInt)
-	implied := 0 // a function needs no building, so it is ready before it has a goroutine
-	if p.recipe.shared != nil && p.cfg.idleTimeout == 0 {
-		implied = max(0, p.size-len(p.workers))
-	}
-	return Stats{
-		Size:      p.size,
-		Workers:   p.built + implied,
-		Busy:      p.census[serving] - idle,
-		Idle:      idle + p.census[woken] + p.census[returning] + implied,
-		Waiting:   p.line.Len(),
-		Queued:    p.queue.jobs.Len() + unstarted,
-		Succeeded: p.outcomes[Succeeded] + uint64(p.mapItems-unstarted),
-		Failed:    p.outcomes[Failed],
-		Panicked:  p.outcomes[Panicked],
-		Cancelled: p.outcomes[Cancelled],
-		Rejected:  p.outcomes[Rejected],
-		Replaced:  p.replaced,
-	}
+	s, _ := p.survey()
+	return s
 }
 
 // QueueLength returns the number of calls and jobs that are waiting or running.
 // A job that runs on after its caller has given up is not counted. It never
 // waits for a job.
 func (p *PoolOf[In, Out]) QueueLength() int64 {
+	s, unsettled := p.survey()
+	return int64(s.Waiting) + int64(s.Queued) + unsettled
+}
+
+// survey also returns the number of workers whose jobs are not yet settled.
+func (p *PoolOf[In, Out]) survey() (s Stats, unsettled int64) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.callsLocked() + p.asyncJobs - int64(p.mapItems-p.unstartedItemsLocked(math.MaxInt))
+	defer p.unlock()
+	s = Stats{Size: p.roster.Size(), Waiting: p.backlog.Waiting(), Queued: p.backlog.Queued(), Abandoned: p.abandoned, Replaced: p.roster.Replaced()}
+	s.add(&p.counts)
+	if p.recipe.shared != nil && p.cfg.idleTimeout == 0 { // a function is ready before it has a goroutine
+		s.Workers, s.Idle = p.roster.Vacant(), p.roster.Vacant()
+	}
+	for _, w := range p.workers {
+		s.add(&w.counts)
+		s.Succeeded += w.sprintedLocked()
+		if w.worker != nil {
+			s.Workers++
+		}
+		switch w.state.activity() {
+		case assigned, running:
+			unsettled++
+			s.Busy++
+		case abandoned, settling:
+			s.Busy++
+		case offered, withPool:
+			if w.member.Phase() == roster.Serving {
+				s.Idle++
+			}
+		}
+	}
+	return s, unsettled
 }
 
-func (p *PoolOf[In, Out]) observeUnstarted(ctx context.Context, f failure, arrived time.Duration) {
-	if p.cfg.observed() {
-		p.observe(ctx, JobInfo{Outcome: f.outcome, Wait: p.now() - arrived, Err: f.err})
-	}
-}
-
-func (p *PoolOf[In, Out]) observe(ctx context.Context, info JobInfo) {
-	for _, observer := range p.cfg.observers {
-		guard(func() error {
-			observer(ctx, info)
-			return nil
-		}, func(err error) { p.cfg.reportFrom("observer", err) })
-	}
+func (s *Stats) add(t *tally) {
+	s.Succeeded += t[Succeeded].Load()
+	s.Failed += t[Failed].Load()
+	s.Panicked += t[Panicked].Load()
+	s.Cancelled += t[Cancelled].Load()
+	s.Rejected += t[Rejected].Load()
 }

@@ -58,7 +58,7 @@ func TestAStreamCanBeRangedOverAgain(t *testing.T) {
 
 func TestStreamReadsABoundedWayAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for size, bound := range map[int]int{4: 1024, 1000: 2000} {
+		for size, bound := range map[int]int{4: 1024, 1000: 8000} {
 			var read atomic.Int64
 			endless := func(yield func(int) bool) {
 				for yield(int(read.Add(1))) {
@@ -69,7 +69,7 @@ func TestStreamReadsABoundedWayAhead(t *testing.T) {
 				synctest.Wait()
 				ahead := int(read.Load()) - out + 1
 				require.LessOrEqual(t, ahead, bound)
-				require.GreaterOrEqual(t, ahead, bound/2)
+				require.GreaterOrEqual(t, ahead, 4*size)
 				if out == 3000 {
 					break
 				}

@@ -18,7 +18,7 @@ type Pool struct {
 // closed pool, or an error that wraps the job's [PanicError] and prints its
 // stack. For that reason [WithMaxWaiting] and [WithJobTimeout] do not apply.
 func (p *Pool) Process(payload any) any {
-	result, err := p.call(context.Background(), payload, exempt)
+	result, err := classicResult(p.call(context.Background(), &payload, exempt))
 	if err != nil {
 		raise(err)
 	}
@@ -30,93 +30,106 @@ func (p *Pool) Process(payload any) any {
 // [ErrJobTimedOut]. With a timeout of zero or less the job never starts. A job
 // that panics gives a [*PanicError].
 func (p *Pool) ProcessTimed(payload any, timeout time.Duration) (any, error) {
-	return p.call(context.Background(), payload, max(timeout, 0))
+	return classicResult(p.call(context.Background(), &payload, max(timeout, 0)))
 }
 
 // ProcessCtx is Process with a context that covers waiting and running. When
 // ctx ends it interrupts the job, if that has started, and returns ctx.Err().
 // A job that panics gives a [*PanicError].
 func (p *Pool) ProcessCtx(ctx context.Context, payload any) (any, error) {
-	return p.call(ctx, payload, never)
+	return classicResult(p.call(ctx, &payload, never))
 }
 
 // Process waits for a worker, runs the job and returns its result and its error,
-// unchanged. Calls are served in order of arrival.
+// unchanged. Calls are served in order of arrival, except under overload (see
+// [WithStrictOrder]) and between lanes (see [WithLanes]).
 //
 // When ctx ends, Process returns ctx.Err() at once. A job that has not started
 // then never does; one that has keeps its worker until it returns. A job that
 // panics gives a [*PanicError], and a closed pool gives [ErrPoolNotRunning].
 func (p *PoolOf[In, Out]) Process(ctx context.Context, in In) (Out, error) {
-	return p.call(ctx, in, never)
+	return p.call(ctx, &in, never)
 }
 
 // exempt is the timeout of the classic Process, which has none of any kind.
 const exempt time.Duration = -1
 
-// call is the exchange behind every blocking call: take a workRequest, send the
-// job on its jobChan, read the result from its retChan.
-func (p *PoolOf[In, Out]) call(ctx context.Context, in In, timeout time.Duration) (out Out, err error) {
-	j := &job[In, Out]{in: in, deadline: never, exempt: timeout == exempt}
-	j.ctx, j.plain = p.contextOf(ctx)
-	p.stamp(j)
-	req, err := p.takeRequest(j, timeout)
+// call is the exchange behind every blocking call.
+func (p *PoolOf[In, Out]) call(ctx context.Context, in *In, timeout time.Duration) (out Out, err error) {
+	var j terms[In, Out]
+	lane, err := p.prepareCall(&j, ctx, in, timeout)
 	if err != nil {
 		return out, err
 	}
+
+	// 1. Take the workRequest of an idle worker. If there is none, wait in the
+	// backlog for a worker to fetch the job.
+	req := p.takeRequest(lane)
+	if req == nil {
+		var place *waiter[In, Out]
+		if req, place, err = p.admitCall(&j, in, lane); err != nil {
+			return out, err
+		}
+		if place != nil {
+			return p.awaitTurn(place)
+		}
+	}
+	req.slot.terms, req.slot.in = j, *in
 	if p.cfg.inline {
-		return p.callInline(req, j)
+		return req.worker.runInline()
 	}
 
+	// 2. Send the job on its jobChan.
 	retChan := req.retChan // read now: the send gives the request back to its worker
-	j.to = retChan
-	*req.slot = *j
+	req.slot.owner = retChan
 	req.jobChan <- req.slot
 
-	// Timeouts and Shutdown answer on retChan too, so only a context needs a select.
+	// 3. Read the result from its retChan. Timeouts and Shutdown answer there too,
+	// so only a context needs a select.
 	var ret reply[Out]
-	if j.plain {
+	if done := j.done(); done == nil {
 		ret = <-retChan
 	} else {
-		ret = p.receive(j.ctx, req, retChan)
+		select {
+		case ret = <-retChan:
+		case <-done:
+			req.worker.interrupt(retChan)
+			ret = <-retChan
+		}
 	}
-	if req.place != nil {
-		p.leaveLine(req.place, j)
-	}
+	p.hints.Put(req)
 	return ret.out, ret.err
 }
 
-// receive reads the answer to req, and hastens it with interrupt if ctx ends.
-func (p *PoolOf[In, Out]) receive(ctx context.Context, req *workRequest[In, Out], retChan replyChan[Out]) reply[Out] {
-	if done := ctx.Done(); done != nil {
-		select {
-		case ret := <-retChan:
-			return ret
-		case <-done:
-			p.interrupt(req, retChan, ctx.Err())
+// takeRequest returns the offer of an idle worker, or nil. It takes no lock. With
+// no alert the pool is open and nothing waits, so to take an offer is to be accepted.
+func (p *PoolOf[In, Out]) takeRequest(lane Lane) *workRequest[In, Out] {
+	if p.alerts.Load() != 0 || lane.Limit > 0 { // only the backlog can keep a limit
+		return nil
+	}
+	p.calls.add(1)
+	// The offer that this CPU used last is in its cache, and claiming that where it
+	// stands writes nothing that other CPUs write.
+	req, _ := p.hints.Get().(*workRequest[In, Out])
+	if req == nil || !req.worker.claim(assigned) {
+		if req = p.receiveOffer(assigned); req == nil {
+			p.calls.add(-1)
 		}
 	}
-	return <-retChan
+	return req
 }
 
-// takeRequest admits a blocking call and returns the offer of an idle worker
-// or, if there is none, a place in line that stands in for the next.
-func (p *PoolOf[In, Out]) takeRequest(j *job[In, Out], timeout time.Duration) (*workRequest[In, Out], error) {
-	if err := j.err(); err != nil {
-		return nil, p.refuse(j, failure{Cancelled, err})
-	}
-	switch timeout {
-	case never, exempt:
-	case 0:
-		return nil, p.refuse(j, failure{Cancelled, ErrJobTimedOut})
-	default:
-		j.deadline = later(p.now(), timeout)
-	}
-	// An offer stands on reqChan only while the pool is open and no call waits,
-	// so to take one is to be accepted, and needs no lock.
-	select {
-	case req := <-p.reqChan:
-		return req, nil
-	default:
-		return p.joinLine(j)
+// receiveOffer takes the first offer on reqChan that nobody has claimed, or
+// returns nil. The workers of those that it skips will offer again.
+func (p *PoolOf[In, Out]) receiveOffer(to activity) *workRequest[In, Out] {
+	for {
+		select {
+		case req := <-p.reqChan:
+			if req.worker.unlistAndClaim(to) {
+				return req
+			}
+		default:
+			return nil
+		}
 	}
 }

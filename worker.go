@@ -4,44 +4,40 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"sync/atomic"
+	"runtime/pprof"
 	"time"
 
 	"github.com/tunny/tunny/internal/alarm"
-	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/intercept"
+	"github.com/tunny/tunny/internal/jobctx"
 )
 
 // workRequest is a worker's offer to run one job. Whoever takes it must put a job
 // in its slot and send that on jobChan, and then gets one result on retChan.
 type workRequest[In, Out any] struct {
 	slot    *job[In, Out]      // saves a copy of the payload, and an allocation
-	jobChan chan *job[In, Out] // has room for one, so the sender never parks
-	retChan replyChan[Out]
+	jobChan chan *job[In, Out] // has room for a job and a bell, so the sender never parks
+	retChan replyChan[In, Out]
 	worker  *workerWrapper[In, Out]
-	place   *list.Node[waiter[In, Out]] // if not nil, the request is a place in line
 }
 
 // workerWrapper runs one worker on one goroutine, from its constructor to its
 // Close. A replacement gets a new wrapper.
 type workerWrapper[In, Out any] struct {
-	pool         *PoolOf[In, Out]
-	worker       WorkerOf[In, Out]
-	request      workRequest[In, Out]
-	inbox        chan *job[In, Out] // the jobChan of request, or of the call in line that it serves
-	otherRetChan replyChan[Out]     // see switchRetChan
+	state   workerState
+	counts  tally // of the jobs that it has settled
+	pool    *PoolOf[In, Out]
+	worker  WorkerOf[In, Out]
+	request workRequest[In, Out]
 
-	// A job is running while begun is ahead of ended. Whoever makes them equal,
-	// under the pool's lock, settles it: the worker, or one who abandons the job.
-	begun atomic.Uint64
-	ended uint64
-
-	// These belong to the goroutine that runs the job. While it is running, a
-	// holder of the pool's lock may read them.
-	job      job[In, Out]
-	jobCtx   *jobContext
-	started  time.Duration // only if jobs are timed
-	deadline time.Duration
-	alarm    *alarm.Alarm // made for the first job with a deadline
+	// These belong to whoever holds the worker: the caller that took its offer,
+	// and then the goroutine that runs the job. See inspectLocked for the exception.
+	job          job[In, Out]
+	otherRetChan replyChan[In, Out]
+	started      time.Duration   // only if jobs are timed
+	deadline     time.Duration   // the earlier of the call's and the job timeout
+	timeout      *jobctx.Bounded // the job's context, under WithJobTimeout
+	alarm        *alarm.Alarm    // made for the first job with a deadline
 
 	life
 	assignment[In, Out]
@@ -51,28 +47,30 @@ type workerWrapper[In, Out any] struct {
 type step uint8
 
 const (
-	runJob     step = iota // run w.job
-	getReady               // see that the worker is fit, and run its Ready
-	askForWork             // go to dispatch
-	awaitJob               // receive from w.inbox
+	runJob   step = iota // run w.job
+	getReady             // run Ready, and then find work
+	awaitJob             // receive from jobChan
 	leave
 )
 
 // serve runs jobs until the worker must leave.
-func (w *workerWrapper[In, Out]) serve() {
-	for next := askForWork; next != leave; {
+func (w *workerWrapper[In, Out]) serve(next step) {
+	for next != leave {
 		switch next {
+		case runJob:
+			if w.ticket.Yield {
+				w.ticket.Yield = false
+				runtime.Gosched()
+			}
+			next = w.runJob(new(result[Out]))
 		case getReady:
 			next = w.getReady()
-		case askForWork:
-			next = w.pool.dispatch(w)
-		case awaitJob:
-			if j := <-w.inbox; j != &w.job {
-				w.job = *j
-			}
-			next = w.job.step
 		default:
-			next = w.runJob(new(result[Out]))
+			if j := <-w.request.jobChan; j != nil {
+				next = j.step
+			} else {
+				next = w.answerBell()
+			}
 		}
 	}
 }
@@ -83,69 +81,71 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 	ctx, err := w.begin()
 	if err != nil {
 		r.failure = failure{Cancelled, err}
-		return w.finish(r)
+		w.ticket.Unstarted()
+		return w.pool.settle(&w.job, r, w)
 	}
+	r.ran, r.started = true, w.started
+	w.jobsRun++
 
 	returned := false
 	defer func() {
 		if !returned {
 			w.broken = true
-			*r = result[Out]{failure: crash(recover())}
+			r.fail(crash(recover()))
 			next = w.finish(r)
 		}
 	}()
-	for more := true; more; { // once for a blocking call; see streak.go for the others
+	if w.job.context != noContext && !w.job.inline {
+		pprof.SetGoroutineLabels(w.job.ctx)
+	}
+	if late, ok := w.job.ctx.(*intercept.Context[In, Out]); ok && w.job.call {
+		r.out, r.err = late.Job.Run(ctx, w.worker, w.pool.discardHook())
+	} else {
 		r.out, r.err = w.worker.Process(ctx, w.job.in)
-		if w.pool.recipe.errorIn != nil && w.job.discardsResult() {
-			r.err = w.pool.recipe.errorIn(r.out)
-		}
-		if w.span != nil {
-			w.mapping.Value.outs[w.item] = r.out
-			more = r.err == nil && w.streaks && w.continueMap()
-		} else {
-			more = r.err == nil && w.streaks && !w.job.kind.blocks() && w.continueQueue(r)
-		}
-		ctx = w.job.ctx // all that a job in a streak needs
+	}
+	if w.sprints {
+		w.part.sprint(w, r)
 	}
 	if r.err != nil { // whose methods are user code too
 		r.outcome, w.broken = Failed, errors.Is(r.err, ErrWorkerBroken)
 	}
-	returned = true
-
-	// A job that saw its context end may have returned early, ahead of whoever
-	// is about to abandon it. That must not pass for its answer.
-	if err := w.cancelled(); err != nil {
-		*r = result[Out]{failure: failure{Cancelled, err}}
-	} else if w.jobCtx != nil && w.jobCtx.overdue() {
-		*r = result[Out]{failure: failure{Cancelled, ErrJobTimedOut}}
+	// A job that saw its context end may have returned early, ahead of whoever is
+	// about to abandon it. That must not pass for its answer.
+	if err := w.expired(); err != nil {
+		w.overrule(r, err)
+	} else if r.err != nil && w.missedDeadline() {
+		r.late = true
+		w.noteCutShort()
 	}
+	returned = true
 	return w.finish(r)
 }
 
 // begin marks the job as running and returns its context, or returns the reason
 // why it must not start.
 func (w *workerWrapper[In, Out]) begin() (context.Context, error) {
-	p := w.pool
-	w.started = notStarted
-	if err := w.cancelled(); err != nil {
+	p, j := w.pool, &w.job
+	err := w.cancelled()
+	if err == nil && j.waited && j.deadline != never && j.deadline <= p.now() { // its turn beat its timer
+		err = ErrJobTimedOut
+	}
+	if err != nil {
+		w.state.set(settling)
 		return nil, err
 	}
-	if w.job.waited && w.job.deadline != never && w.job.deadline <= p.now() { // its turn beat its timer
-		return nil, ErrJobTimedOut
+	ctx := j.ctx
+	if w.deadline = j.deadline; p.timesJobs {
+		ctx = w.startClock()
 	}
-	w.started, w.deadline = 0, w.job.deadline
-	if p.timesJobs {
-		w.started = p.now()
-		if p.cfg.jobTimeout > 0 && !w.job.exempt {
-			w.deadline = min(w.deadline, later(w.started, p.cfg.jobTimeout))
-		}
+	if j.context == callersContext && w.timeout == nil && !p.recipe.classic {
+		ctx = p.contexts.Linked(ctx)
 	}
-	ctx := w.jobContext()
 
 	// A cancel from here on finds the job and abandons it. One that came a moment
-	// ago found nothing, so look again.
-	w.begun.Add(1)
-	if err := w.cancelled(); err != nil && w.backOut() {
+	// ago found nothing, so look again. A job that is abandoned already must run,
+	// to meet its Interrupt.
+	w.state.set(running)
+	if err := w.cancelled(); err != nil && w.stopRunning() {
 		return nil, err
 	}
 	if w.deadline != never {
@@ -162,54 +162,38 @@ func (w *workerWrapper[In, Out]) cancelled() error {
 	return w.job.err()
 }
 
-// finish settles the job, unless it was abandoned first.
+// finish settles a job that has run, unless it was abandoned first.
 func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
-	p := w.pool
-	var now time.Duration
-	if p.timesJobs {
-		now = p.now()
+	if !w.job.inline {
+		pprof.SetGoroutineLabels(context.Background())
 	}
-	p.mu.Lock()
-	if w.started != notStarted {
-		w.jobsRun++
-		if p.cfg.shedding && p.shedder.learn(w.started, now, r.outcome == Cancelled || w.abandonment != nil) {
-			defer runtime.Gosched()
-		}
+	if !w.stopRunning() {
+		return w.finishAbandoned(r)
 	}
-	if a := w.abandonment; a != nil {
-		p.mu.Unlock()
-		return w.finishAbandoned(a, r)
+	if w.sprints {
+		w.part.load(&w.job, w.ticket.Item)
 	}
-	w.ended = w.begun.Load()
-	p.countLocked(w.job.kind, r.outcome, 1)
+	if r.late {
+		w.noteWaste(r.err)
+	}
+	return w.pool.settle(&w.job, r, w)
+}
 
-	if p.hasHooksFor(&w.job, r.failure) || w.hasReady || !w.fit() {
-		next := w.standByLocked(r.failure)
-		p.unlock()
-		w.report = p.deliver(&w.job, r, w.started, now)
-		w.forgetJob().end()
-		return next
-	}
-
-	// No user code comes before the next job, so one visit to the lock ends this
-	// job and finds that one. After it, w may be another caller's.
-	to, inline := w.job.to, w.job.kind == inlineCall
-	if w.job.kind == blockingCall && !w.job.waited {
+// moveOn lets go of a job that is settled, and finds the worker's next step.
+// After it, w may be another caller's.
+func (w *workerWrapper[In, Out]) moveOn(ran bool) step {
+	if w.job.owner == owner[In, Out](w.request.retChan) {
 		w.switchRetChan()
 	}
-	ctx, next := w.forgetJob(), awaitJob
-	if inline {
-		p.takeBackLocked(w)
-	} else {
-		next = p.dispatchLocked(w)
+	w.job = job[In, Out]{}
+	if w.timeout != nil {
+		w.timeout.Finish()
+		w.timeout = nil
 	}
-	mail := p.unlockAndCollect()
-	ctx.end()
-	if to != nil {
-		to.deliver(r.out, r.err)
+	if w.hasReady && ran && w.fit() {
+		return w.prepareToGetReady()
 	}
-	mail.send() // last, since the scheduler runs the latest goroutine woken first
-	return next
+	return w.findWork()
 }
 
 // switchRetChan lets the next offer go out before this call's result: its taker
@@ -217,20 +201,53 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 // since they are unbuffered.
 func (w *workerWrapper[In, Out]) switchRetChan() {
 	if w.otherRetChan == nil {
-		w.otherRetChan = make(replyChan[Out])
+		w.otherRetChan = make(replyChan[In, Out])
 	}
 	w.request.retChan, w.otherRetChan = w.otherRetChan, w.request.retChan
 }
 
-// signal sends a parked worker, whose offer the caller holds, to its next step.
-func (w *workerWrapper[In, Out]) signal(next step) {
-	w.job.step = next
-	w.request.jobChan <- &w.job
+// findWork offers the worker, or gives it a job that waits. While nothing waits,
+// it touches only the worker's own memory.
+func (w *workerWrapper[In, Out]) findWork() step {
+	p := w.pool
+	switch {
+	case !w.fit():
+	case w.ticket.Held():
+		if w.continueStreak() {
+			return runJob
+		}
+	case p.alerts.Load() == 0:
+		offered, overflowed := w.offer()
+		if overflowed {
+			p.listAsSpare(w)
+		}
+		// Whoever raises an alert then looks for offers, and this does the reverse, so
+		// one of the two sees the other.
+		if offered && (p.alerts.Load() == 0 || !w.claim(withPool)) {
+			return awaitJob
+		}
+	}
+	p.mu.Lock()
+	next := w.dispatchLocked()
+	p.unlock()
+	return next
 }
 
-// forgetJob lets go of the job's payload, and returns the context to be ended.
-func (w *workerWrapper[In, Out]) forgetJob() *jobContext {
-	ctx := w.jobCtx
-	w.job, w.jobCtx = job[In, Out]{}, nil
-	return ctx
+// offer puts the worker's workRequest on reqChan, unless it stands there still.
+// It fails if the worker is summoned. If reqChan overflows, the caller must list
+// the worker as spare.
+func (w *workerWrapper[In, Out]) offer() (ok, overflowed bool) {
+	w.pool.idle.add(1)
+	ok, wasListed := w.state.offer()
+	switch {
+	case !ok:
+		w.pool.idle.add(-1)
+	case !wasListed:
+		select {
+		case w.pool.reqChan <- &w.request:
+		default:
+			overflowed = true
+		}
+	}
+	return ok, overflowed
 }

@@ -43,17 +43,21 @@ func (s *Span) Next() (index int, ok bool) {
 // needs the Set's lock.
 func (s *Span) Release() { s.owned = false }
 
-func (s *Span) len() int {
+// Progress returns the first index not taken, and the number left. It needs no lock.
+func (s *Span) Progress() (index, left int) {
 	next, end := unpack(s.bounds.Load())
-	return end - next
+	return s.base + next, end - next
 }
 
-// steal takes the far half, rounded up.
-func (s *Span) steal() (base, n int) {
+// cut takes the far half, rounded up, or else all.
+func (s *Span) cut(all bool) (base, n int) {
 	for {
 		bounds := s.bounds.Load()
 		next, end := unpack(bounds)
 		middle := next + (end-next)/2
+		if all {
+			middle = next
+		}
 		if s.bounds.CompareAndSwap(bounds, pack(next, middle)) {
 			return s.base + middle, end - middle
 		}
@@ -64,6 +68,8 @@ func (s *Span) steal() (base, n int) {
 // The zero value is empty.
 type Set struct {
 	spans list.List[Span]
+	first list.Node[Span] // saves a short slice an allocation
+	used  bool
 }
 
 // Fill adds the indexes from 0 to n-1.
@@ -74,7 +80,11 @@ func (t *Set) Fill(n int) {
 }
 
 func (t *Set) add(base, n int) *Span {
-	node := new(list.Node[Span])
+	node := &t.first
+	if t.used {
+		node = new(list.Node[Span])
+	}
+	t.used = true
 	node.Value.base = base
 	node.Value.bounds.Store(pack(0, n))
 	t.spans.PushBack(node)
@@ -90,7 +100,7 @@ func (t *Set) Claim() (own *Span, index int) {
 		t.spans.PushBack(node)
 		own = &node.Value
 		if own.owned {
-			own = t.add(own.steal())
+			own = t.add(own.cut(false))
 		}
 		// The owner may have taken the last index first, leaving nothing to steal.
 		if index, ok := own.Next(); ok {
@@ -103,28 +113,20 @@ func (t *Set) Claim() (own *Span, index int) {
 
 // Empty reports whether every index has been taken.
 func (t *Set) Empty() bool {
-	for t.spans.Len() > 0 && t.spans.Front().Value.len() == 0 {
-		t.spans.Front().Remove()
-	}
-	return t.spans.Len() == 0
-}
-
-// Len returns the number of indexes left. It may stop counting once it has enough.
-func (t *Set) Len(enough int) (n int) {
 	for node := range t.spans.All() {
-		if n += node.Value.len(); n >= enough {
-			break
+		if _, left := node.Value.Progress(); left > 0 {
+			return false
 		}
+		node.Remove()
 	}
-	return n
+	return true
 }
 
 // Drain takes all the indexes left, and returns their number and one of them.
 func (t *Set) Drain() (n, index int) {
 	for node := range t.spans.All() {
-		next, end := unpack(node.Value.bounds.Swap(0))
-		if next < end {
-			n, index = n+end-next, node.Value.base+next
+		if base, left := node.Value.cut(true); left > 0 {
+			n, index = n+left, base
 		}
 		node.Remove()
 	}

@@ -65,5 +65,6 @@ func TestASetHoldsMoreIndexesThanFitInOneSpan(t *testing.T) {
 	const n = min(math.MaxInt, 5*math.MaxInt32)
 	var set span.Set
 	set.Fill(n)
-	assert.Equal(t, n, set.Len(math.MaxInt))
+	drained, _ := set.Drain()
+	assert.Equal(t, n, drained)
 }

@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 )
 
-// Slots come in chunks, so that a short run allocates little, and the producer
-// and the consumer meet only once a chunk.
+// Slots come in chunks, so that a short run allocates little.
 const chunkLen = 16
 
 type chunk[T any] struct {
@@ -24,19 +23,14 @@ type Slot[T any] struct {
 	bell   *bell
 }
 
-// bell wakes the consumer.
+// A bell wakes one goroutine. That asks for it and then looks again for what it
+// wants, and whoever rings does the reverse, so one of the two sees the other.
 type bell struct {
 	wanted atomic.Bool
 	rung   chan struct{}
 }
 
-// Fill gives the slot its value. It must be called once.
-func (s *Slot[T]) Fill(value T) {
-	b := s.bell
-	s.value = value
-	// Take asks for the bell and then looks again, and this does the reverse, so
-	// at least one of the two sees the other.
-	s.filled.Store(true)
+func (b *bell) ring() {
 	if b.wanted.Load() && b.wanted.Swap(false) {
 		select {
 		case b.rung <- struct{}{}:
@@ -45,89 +39,125 @@ func (s *Slot[T]) Fill(value T) {
 	}
 }
 
+// Fill gives the slot its value. It must be called once.
+func (s *Slot[T]) Fill(value T) {
+	b := s.bell
+	s.value = value
+	s.filled.Store(true)
+	b.ring()
+}
+
 type cursor[T any] struct {
 	chunk *chunk[T]
-	index int
+	count uint64 // of the slots behind it
 }
 
-// Window is a bounded sequence of slots. Init prepares it.
+func (c *cursor[T]) slot() *Slot[T] { return &c.chunk.slots[c.count%chunkLen] }
+
+func (c *cursor[T]) advance() {
+	if c.count++; c.count%chunkLen == 0 {
+		c.chunk = c.chunk.next
+	}
+}
+
+// Window is a sequence of slots. Init prepares it.
 type Window[T any] struct {
-	bell   bell
-	spent  chan struct{} // a token for each chunk that the consumer has left
-	head   cursor[T]     // the consumer's
-	_      [64]byte
+	filled, freed bell
+	wakeAt        atomic.Uint64 // the value of released that the producer waits for
+	_             [64]byte
+
+	head     cursor[T]     // the consumer's
+	released atomic.Uint64 // values that it is done with
+	_        [64]byte
+
 	tail   cursor[T] // the producer's
-	oldest *chunk[T] // the next to be reused
-	unmade int       // chunks that may still be allocated
+	seen   uint64    // released, when it last looked
+	oldest cursor[T] // the start of the next chunk to be reused
 }
 
-// Init bounds the slots handed out and not yet taken by limit, which is at
-// least 32.
-func (w *Window[T]) Init(limit int) {
-	w.unmade = limit / chunkLen
-	w.bell.rung, w.spent = make(chan struct{}, 1), make(chan struct{}, w.unmade)
-	w.oldest = w.newChunk()
-	w.head.chunk, w.tail.chunk = w.oldest, w.oldest
+// Init prepares an empty window.
+func (w *Window[T]) Init() {
+	w.filled.rung, w.freed.rung = make(chan struct{}, 1), make(chan struct{}, 1)
+	w.oldest.chunk = w.newChunk()
+	w.head, w.tail = w.oldest, w.oldest
 }
 
 func (w *Window[T]) newChunk() *chunk[T] {
-	w.unmade--
 	c := new(chunk[T])
 	for i := range c.slots {
-		c.slots[i].bell = &w.bell
+		c.slots[i].bell = &w.filled
 	}
 	return c
 }
 
-// Peek returns the producer's next slot.
-func (w *Window[T]) Peek() *Slot[T] { return &w.tail.chunk.slots[w.tail.index] }
-
-// MakeRoom waits until there is a slot after the next, and reports false if ctx
-// ends first. Unless the next slot is the last, call it before handing that out.
-func (w *Window[T]) MakeRoom(ctx context.Context) bool {
-	if w.tail.index < chunkLen-1 {
-		return true
+// Peek returns the producer's next slot, which it may fill or hand out.
+func (w *Window[T]) Peek() *Slot[T] {
+	if w.tail.count%chunkLen == chunkLen-1 && w.tail.chunk.next == nil {
+		w.tail.chunk.next = w.spareChunk()
 	}
-	if w.unmade > 0 && len(w.spent) == 0 {
-		w.tail.chunk.next = w.newChunk()
-		return true
-	}
-	select {
-	case <-w.spent:
-	case <-ctx.Done():
-		return false
-	}
-	reused := w.oldest
-	w.oldest, reused.next = reused.next, nil
-	w.tail.chunk.next = reused
-	return true
+	return w.tail.slot()
 }
 
-// Advance moves the producer past the slot that it has handed out.
-func (w *Window[T]) Advance() { w.tail.advance() }
+func (w *Window[T]) spareChunk() *chunk[T] {
+	if w.seen = w.released.Load(); w.seen < w.oldest.count+chunkLen {
+		return w.newChunk()
+	}
+	c := w.oldest.chunk
+	w.oldest, c.next = cursor[T]{c.next, w.oldest.count + chunkLen}, nil
+	return c
+}
 
-func (c *cursor[T]) advance() {
-	if c.index++; c.index == chunkLen {
-		c.chunk, c.index = c.chunk.next, 0
+// Advance moves the producer past the slot from Peek, and returns the number that it has passed.
+func (w *Window[T]) Advance() uint64 {
+	w.tail.advance()
+	return w.tail.count
+}
+
+// AwaitRoom returns once fewer than limit slots are in use, or false if ctx ends
+// first. If it must wait, it waits for room for step slots, to wake less often.
+func (w *Window[T]) AwaitRoom(ctx context.Context, limit, step uint64) bool {
+	if w.tail.count-w.seen < limit {
+		return true
+	}
+	if w.seen = w.released.Load(); w.tail.count-w.seen < limit {
+		return true
+	}
+	enough := w.tail.count - limit + step
+	w.wakeAt.Store(enough)
+	for {
+		if w.freed.wanted.Store(true); w.released.Load() >= enough {
+			return true
+		}
+		select {
+		case <-w.freed.rung:
+		case <-ctx.Done():
+			return false
+		}
 	}
 }
 
 // Take returns the next value if it has arrived. If not, Filled will say when
 // to try again.
 func (w *Window[T]) Take() (value T, ok bool) {
-	s := &w.head.chunk.slots[w.head.index]
+	s := w.head.slot()
 	if !s.filled.Load() {
-		if w.bell.wanted.Store(true); !s.filled.Load() {
+		if w.filled.wanted.Store(true); !s.filled.Load() {
 			return value, false
 		}
 	}
 	value = s.value
 	*s = Slot[T]{bell: s.bell}
-	if w.head.advance(); w.head.index == 0 {
-		w.spent <- struct{}{}
-	}
+	w.head.advance()
 	return value, true
 }
 
+// Release frees the slots of the values taken so far.
+func (w *Window[T]) Release() {
+	w.released.Store(w.head.count)
+	if w.freed.wanted.Load() && w.head.count >= w.wakeAt.Load() {
+		w.freed.ring()
+	}
+}
+
 // Filled receives when some slot has been filled since a Take failed.
-func (w *Window[T]) Filled() <-chan struct{} { return w.bell.rung }
+func (w *Window[T]) Filled() <-chan struct{} { return w.filled.rung }

@@ -15,48 +15,79 @@ import (
 )
 
 func TestValuesFilledInAnyOrderAreTakenInOrderWithinTheLimit(t *testing.T) {
-	const n, limit = 5000, 50
-	synctest.Test(t, func(t *testing.T) {
-		var w window.Window[int]
-		w.Init(limit)
-		var handedOut atomic.Int64
-		go func() {
-			for i := 0; i < n && w.MakeRoom(t.Context()); i++ {
-				slot := w.Peek()
-				handedOut.Add(1)
-				time.AfterFunc(time.Duration(i*7%13), func() { slot.Fill(i) })
-				w.Advance()
+	const n = 5000
+	for limit, step := range map[uint64]uint64{1: 1, 16: 1, 17: 17, 50: 20} {
+		synctest.Test(t, func(t *testing.T) {
+			var w window.Window[uint64]
+			w.Init()
+			var handedOut atomic.Uint64
+			go func() {
+				for i := uint64(0); i < n && w.AwaitRoom(t.Context(), limit, step); i++ {
+					slot := w.Peek()
+					handedOut.Add(1)
+					time.AfterFunc(time.Duration(i*7%13), func() { slot.Fill(i) })
+					w.Advance()
+				}
+			}()
+			for want := range uint64(n) {
+				got, ok := w.Take()
+				for ; !ok; got, ok = w.Take() {
+					<-w.Filled()
+				}
+				require.Equal(t, want, got)
+				require.LessOrEqual(t, handedOut.Load()-want, limit)
+				w.Release()
 			}
-		}()
-		for want := range n {
-			got, ok := w.Take()
-			for ; !ok; got, ok = w.Take() {
-				<-w.Filled()
-			}
-			require.Equal(t, want, got)
-			require.LessOrEqual(t, int(handedOut.Load())-want-1, limit)
-		}
-	})
+		})
+	}
 }
 
 func TestAProducerWithNoRoomGivesUpWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w window.Window[int]
-		w.Init(32)
+		w.Init()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		handedOut := 0
-		for ; w.MakeRoom(ctx); w.Advance() {
+		for ; w.AwaitRoom(ctx, 32, 1); w.Advance() {
+			w.Peek()
 			handedOut++
 		}
-		assert.Equal(t, 31, handedOut)
+		assert.Equal(t, 32, handedOut)
 	})
+}
+
+func TestTheLimitGrowsOnlyWhileValuesPassQuickly(t *testing.T) {
+	for name, c := range map[string]struct {
+		workers, fixed int
+		each           []time.Duration // a phase of 10,000 values
+		want           uint64
+	}{
+		"slow":                   {4, 0, []time.Duration{time.Millisecond}, 32},
+		"slow on many workers":   {100, 0, []time.Duration{10 * time.Microsecond}, 800},
+		"quick":                  {4, 0, []time.Duration{time.Microsecond}, 1024},
+		"quick on many workers":  {1000, 0, []time.Duration{0}, 8000},
+		"quick and then slow":    {4, 0, []time.Duration{time.Microsecond, time.Millisecond}, 32},
+		"fixed, however quick":   {4, 5, []time.Duration{0}, 5},
+		"fixed, however slow":    {4, 5000, []time.Duration{time.Second}, 5000},
+		"a pool with no workers": {0, 0, []time.Duration{time.Second}, 32},
+	} {
+		pace, now := window.NewPace(c.workers, c.fixed, 0), time.Duration(0)
+		for _, each := range c.each {
+			for range 10_000 / window.PaceEvery {
+				now += each * window.PaceEvery
+				pace.Passed(now)
+			}
+		}
+		limit, _ := pace.Limit()
+		assert.Equal(t, c.want, limit, name)
+	}
 }
 
 func TestAFillThatRacesWithTakeIsNeverMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w window.Window[int]
-		w.Init(32)
+		w.Init()
 		var wanted atomic.Pointer[window.Slot[int]]
 		const n = 30_000
 		go func() {
@@ -70,7 +101,6 @@ func TestAFillThatRacesWithTakeIsNeverMissed(t *testing.T) {
 			}
 		}()
 		for want := range n {
-			require.True(t, w.MakeRoom(t.Context()))
 			wanted.Store(w.Peek())
 			w.Advance()
 			got, ok := w.Take()
@@ -78,6 +108,7 @@ func TestAFillThatRacesWithTakeIsNeverMissed(t *testing.T) {
 				<-w.Filled()
 			}
 			require.Equal(t, want, got)
+			w.Release()
 		}
 	})
 }

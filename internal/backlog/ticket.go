@@ -1,0 +1,253 @@
+package backlog
+
+import (
+	"time"
+
+	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/span"
+)
+
+// A Ticket is the backlog's record of a job from Next until Finish. While
+// nothing else wants its turn, its holder may go on to further jobs of the same
+// run or batch without the lock. That is a streak.
+type Ticket[J, W any] struct {
+	// Item is the index of the job, if it is one of a batch.
+	Item int
+	// Yield is set by Finish after a long job under overload. Goroutines that go
+	// from one such job to the next keep callers that have been answered from a CPU.
+	Yield bool
+
+	class    class
+	stranded bool
+	teaches  bool // it is a call whose ending the line must learn
+	backlog  *Backlog[J, W]
+	lane     *lane[J, W]   // nil unless the ticket is held
+	started  time.Duration // or unread
+
+	arrived, deadline, left, lost time.Duration // of a call that teaches
+
+	run   *run[J, W]
+	known []J // the run's jobs as of Next
+
+	batch          *Batch[J, W]
+	span           *span.Span
+	first, counted int // the item from Next; the first that is still in lane.items
+	link           list.Node[*Ticket[J, W]]
+}
+
+// What a streak has to share its worker with.
+const (
+	noRival int32 = iota
+	otherBatches
+	otherWork
+)
+
+func (b *Backlog[J, W]) rivalOf(l *lane[J, W]) int32 {
+	switch {
+	case l.contested() || l.blocked.Len() > 0:
+		return otherWork
+	case l.classes == 1<<batches && l.batches.len() > 1:
+		return otherBatches
+	}
+	return noRival
+}
+
+// Next finishes t, and gives it the job whose turn it is, if any may start. It
+// copies that to job, and returns its waiter if it is a call.
+func (b *Backlog[J, W]) Next(t *Ticket[J, W], job *J) (call *Waiter[J, W], ok bool) {
+	b.Finish(t)
+	for !ok && b.Runnable() {
+		l := &b.only
+		if b.lanes != nil {
+			l = b.lanes.next()
+		}
+		t.backlog, t.lane, t.class, t.started = b, l, l.nextClass(), unread
+		if b.lanes != nil || l.contested() {
+			t.started = b.clock()
+		}
+		switch t.class {
+		case calls:
+			call, ok = b.nextCall(l, t), true
+			*job = call.Job
+		case queue:
+			ok = b.nextQueued(l, t, job)
+		default:
+			ok = b.nextItem(l, t, job)
+		}
+		if ok {
+			b.start(l, t)
+		} else {
+			t.lane = nil
+		}
+		b.changed(l)
+	}
+	return call, ok
+}
+
+func (b *Backlog[J, W]) start(l *lane[J, W], t *Ticket[J, W]) {
+	b.running++
+	l.clock.start(&l.accounts[t.class])
+	if b.lanes != nil {
+		b.lanes.start(l)
+	}
+}
+
+func (b *Backlog[J, W]) nextCall(l *lane[J, W], t *Ticket[J, W]) *Waiter[J, W] {
+	for b.cfg.Shedding && !l.ordered() && l.calls.NeedsTime() {
+		shed := l.calls.PassedOver(b.clock())
+		if shed == nil {
+			break
+		}
+		b.callLeft(shed.Value)
+		shed.Value.link.Value = shed.Value
+		b.released.PushBack(&shed.Value.link)
+	}
+	c := pop(b, l, &l.calls)
+	b.callLeft(c.Value)
+	if t.teaches = c.Cancellable && !b.cfg.Strict; t.teaches {
+		t.arrived, t.deadline, t.started, t.left, t.lost = c.Arrived, c.Deadline, b.clock(), Never, 0
+	}
+	return c.Value
+}
+
+// pop takes the next from one of l's lines.
+func pop[T, J, W any](b *Backlog[J, W], l *lane[J, W], line *Line[T]) *Call[T] {
+	switch {
+	case b.cfg.Strict || l.ordered():
+		c := line.Front()
+		line.Remove(c)
+		return c
+	case line.NeedsTime():
+		return line.Pop(b.clock())
+	}
+	return line.Pop(0)
+}
+
+// Finish says that t's job has given its worker back, if t is held.
+func (b *Backlog[J, W]) Finish(t *Ticket[J, W]) {
+	b.now = unread
+	l := t.lane
+	if l == nil {
+		return
+	}
+	ran := b.timeToCharge(t)
+	switch t.class {
+	case calls:
+		if t.teaches {
+			l.calls.Learn(Ending{Arrived: t.arrived, Started: t.started, Ended: b.clock(), Left: t.left, Deadline: t.deadline, Lost: t.lost})
+			t.Yield = ran > 100*time.Microsecond && l.calls.Overloaded(b.clock())
+		}
+	case queue:
+		b.recountQueue(l)
+		t.run.tickets--
+		b.recycle(t.run)
+		t.run, t.known = nil, nil
+	default:
+		b.finishItem(t, ran)
+		t.batch, t.span = nil, nil
+	}
+
+	b.running--
+	if t.stranded {
+		b.stranded--
+	}
+	t.lane, t.stranded, t.teaches = nil, false, false
+	l.clock.finish(&l.accounts[t.class], ran, int(classes)-1)
+	if b.lanes != nil {
+		l.key.running--
+		l.level.rota.finish(&l.seat, ran)
+	}
+	b.changed(l)
+}
+
+// timeToCharge is never zero, so that jobs too quick for the clock take turns.
+func (b *Backlog[J, W]) timeToCharge(t *Ticket[J, W]) time.Duration {
+	switch {
+	case t.started != unread:
+		return max(1, b.clock()-t.started)
+	case t.lane.contested():
+		return max(1, b.clock()-t.lane.contestedSince)
+	}
+	return 1
+}
+
+// Strand says that t's job may never end, so that Drained does not wait for it.
+func (b *Backlog[J, W]) Strand(t *Ticket[J, W]) {
+	if t.Held() {
+		t.stranded = true
+		b.stranded++
+	}
+}
+
+// The methods of a Ticket are for its holder, and need no lock.
+
+// Held reports whether t has yet to be finished.
+func (t *Ticket[J, W]) Held() bool { return t.lane != nil }
+
+// OfBatch reports whether t's job is an item of a batch.
+func (t *Ticket[J, W]) OfBatch() bool { return t.batch != nil }
+
+// CallerLeft notes that the job was wasted, if it is the first to.
+func (t *Ticket[J, W]) CallerLeft() {
+	if t.teaches && t.left == Never {
+		t.left = t.backlog.cfg.Now()
+	}
+}
+
+// Lose notes worker time that the job will cost after it has ended.
+func (t *Ticket[J, W]) Lose(d time.Duration) { t.lost = d }
+
+// Unstarted notes that the job never ran, so that its time teaches nothing.
+func (t *Ticket[J, W]) Unstarted() { t.teaches = false }
+
+// Continue takes the next job of the streak, and reports whether there was one.
+// It copies a queued job to job, and sets Item for one of a batch.
+func (t *Ticket[J, W]) Continue(job *J) bool {
+	switch {
+	case t.span != nil:
+		return t.NextItem()
+	case t.run != nil:
+		return !t.Contested() && t.run.take(t.known, job)
+	}
+	return false
+}
+
+// NextItem is Continue for a ticket of a batch.
+func (t *Ticket[J, W]) NextItem() bool {
+	if rival := t.backlog.rival.Load(); rival != noRival && t.yieldsTo(rival) {
+		return false
+	}
+	item, ok := t.span.Next()
+	if ok {
+		t.Item = item
+	}
+	return ok
+}
+
+// yieldsTo reads the clock after a turn's first item, and then only now and then.
+func (t *Ticket[J, W]) yieldsTo(rival int32) bool {
+	return rival == otherWork || t.started == unread ||
+		(t.Item-t.first)%8 == 0 && t.backlog.cfg.Now()-t.started >= batchTurn
+}
+
+// Contested reports whether other work wants the ticket's turn, or its room in the queue.
+func (t *Ticket[J, W]) Contested() bool { return t.backlog.rival.Load() == otherWork }
+
+// HasMore reports whether Continue is likely to succeed.
+func (t *Ticket[J, W]) HasMore() bool {
+	switch {
+	case t.span != nil:
+		_, left := t.span.Progress()
+		return left > 0 && t.backlog.rival.Load() == noRival
+	case t.run != nil:
+		return int(t.run.next.Load()) < len(t.known) && !t.Contested()
+	}
+	return false
+}
+
+// Streak returns the first and the latest item that t has taken from its batch.
+// Unlike Item, it may be read by others, under the lock.
+func (t *Ticket[J, W]) Streak() (first, latest int) {
+	next, _ := t.span.Progress()
+	return t.first, next - 1
+}
