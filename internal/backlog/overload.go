@@ -21,6 +21,8 @@ const (
 	// gain turns waste into margin: 1% of worker time wasted asks for 5% of
 	// patience. More would pass over calls that order of arrival serves in time.
 	gain = 5.0
+	// maxMargin lets every call wait a little, so that shedding never empties the line.
+	maxMargin = 0.9
 	// memory is the time over which waste is averaged, and so fades.
 	memory = 12.0
 	// round is the time over which worker time is added up before it is averaged.
@@ -59,8 +61,8 @@ func (e Ending) waste() time.Duration {
 	switch {
 	case waited <= 0 || ran >= e.patience(): // no order would have saved it
 		return 0
-	case waited < ran:
-		return scale(ran+e.Lost, float64(waited)/float64(ran))
+	case waited < ran/4: // a job that was cut short may have needed far more than its wait
+		return scale(ran+e.Lost, float64(waited)/float64(ran/4))
 	}
 	return ran + e.Lost
 }
@@ -176,8 +178,7 @@ func (g *gauge) endRound(now time.Duration) {
 	length := now - g.began
 	weight := float64(length) / (memory * float64(g.patience))
 	latest := float64(g.wasted) / float64(max(g.spent, length))
-	// At the cap the margin is all of patience, and the newest call is served.
-	g.share = min(g.share*math.Exp(-weight)+latest*min(weight, 1), tolerated+1/gain)
+	g.share = min(g.share*math.Exp(-weight)+latest*min(weight, 1), tolerated+maxMargin/gain)
 	g.activeUntil = now + scale(g.patience, memory*math.Log(max(1, g.share/tolerated)))
 	g.keptUntil = max(g.keptUntil, g.activeUntil)
 	g.began, g.spent, g.wasted = now, 0, 0
