@@ -41,7 +41,8 @@ func printSpeed() error {
 	if len(all) == 0 {
 		return fmt.Errorf("no row matches %q", *rows)
 	}
-	fmt.Print(table(measure(all, *rounds, *sample)))
+	outcomes := measure(all, *rounds, *sample)
+	fmt.Print(table(outcomes), roughTable(outcomes))
 	return nil
 }
 

@@ -31,6 +31,12 @@ func TestADistanceMetOnlyOnceGivesADash(t *testing.T) {
 	assert.Contains(t, table, "| b | – | 2.50 | 2 | 3 | – / 100 |")
 }
 
+func TestOnlyARowThatMetNeitherDistanceGetsARoughRatio(t *testing.T) {
+	spoiled, farRound := roundAt(unknown, 10, 30, 40), roundAt(far, 100, 400, 250)
+	assert.Contains(t, roughTable(madeUp(spoiled, spoiled, farRound)), "| Go: 1 on 2 | 3.00 | 10 |")
+	assert.Empty(t, roughTable(madeUp(spoiled, farRound, farRound)))
+}
+
 func TestASectionIsAddedOnceAndThenReplaced(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "page.md")
 	require.NoError(t, os.WriteFile(page, []byte("# Page\n"), 0o600))
