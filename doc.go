@@ -2,8 +2,9 @@
 // of workers run them, and each caller gets its own result.
 //
 // [NewFuncOf] makes a pool from a function, and [NewOf] from workers with state
-// that is costly to build. [New], [NewFunc] and [NewCallback] make the classic,
-// untyped [Pool], which has the API of github.com/Jeffail/tunny.
+// that is costly to build. [NewTasks] makes one whose jobs are functions. [New],
+// [NewFunc] and [NewCallback] make the classic, untyped [Pool], which has the API
+// of github.com/Jeffail/tunny.
 //
 // # Terms
 //
@@ -13,7 +14,12 @@
 // A blocking call, such as [PoolOf.Process], waits in line for a worker and then
 // for the result. A queued job, from [PoolOf.Submit], [PoolOf.Go], a [Group] or
 // [PoolOf.Stream], waits in a bounded queue while its caller goes on.
-// [PoolOf.Map] runs a whole slice. The line, the queue and Map take turns.
+// [PoolOf.Map] runs a whole slice. The three share the workers by time. A batch is
+// the jobs of one Group, Map or Stream.
+//
+// A lane is the jobs of one key at one priority; see [WithLanes]. By default there
+// is one. Under overload, a call that has waited too long to finish is passed over
+// for a later one in its lane; see [WithStrictOrder].
 //
 // A job is accepted or refused in one step. An accepted job runs at most once,
 // and is settled exactly once: its result or its error is delivered, and counted
@@ -22,17 +28,24 @@
 // A job is abandoned when it is settled while still running, because its context
 // ended or it timed out. Go cannot stop a goroutine, so the job keeps its worker
 // until it returns; it is told through its context, or by [Worker.Interrupt].
+// It is cut short if it then returns an error, and has stalled if it runs on for
+// a minute; see [WithStallTimeout].
 //
-// A hook is your code that the pool calls around jobs: a worker's other methods,
-// an observer or the error handler.
+// A hook is your code that the pool calls around jobs: a worker's constructor and
+// other methods, an observer, the error handler or the function of [WithDiscard].
 //
-// A worker is replaced when its job panics or wraps [ErrWorkerBroken], or its
-// Ready fails. Failures that no caller will see go to the error handler, which
-// logs them unless [WithErrorHandler] says otherwise.
+// A worker is replaced when its job panics, wraps [ErrWorkerBroken] or is cut
+// short, when its Ready fails, and by [Retire] and [PoolOf.Renew]. Failures that no
+// caller will see go to the error handler, which logs them unless
+// [WithErrorHandler] says otherwise.
 //
 // # Jobs that use their own pool
 //
-// A job that waits for its own pool holds one worker while it waits for another,
-// and if every worker does so, none is left. From inside a job, use
-// [PoolOf.TrySubmit], a context with a deadline, or a second pool.
+// A job or hook may queue jobs on its own pool, resize it, renew it and close it;
+// none of those waits for the job. But a job that waits for its own pool's results
+// holds one worker while it waits for another, and if every worker does so, none is
+// left. Use a deadline or a second pool for that. A job that runs under
+// [WithInline] counts as any other caller, and so can wait for itself.
+//
+// A pool that is used in a testing/synctest bubble must be made in it.
 package tunny

@@ -1,0 +1,125 @@
+package jobctx_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tunny/tunny/internal/jobctx"
+)
+
+var errBoom = errors.New("boom")
+
+type key struct{}
+
+func with(ctx context.Context, value any) context.Context {
+	return context.WithValue(ctx, key{}, value)
+}
+
+// foreign hides that a context is package context's own.
+type foreign struct{ context.Context }
+
+func (foreign) Value(any) any { return nil }
+
+func TestALinkedContextAndItsChildrenEndAsItsCallersDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		caller, cancel := context.WithTimeoutCause(t.Context(), time.Second, errBoom)
+		defer cancel()
+		child, cancelChild := context.WithCancel(with(jobctx.NewSet().Linked(caller), 1))
+		defer cancelChild()
+		<-child.Done()
+		assert.Equal(t, context.DeadlineExceeded, child.Err())
+		assert.Same(t, errBoom, context.Cause(child))
+	})
+}
+
+func TestCancelEndsEveryContextWhetherAskedBeforeOrAfter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := jobctx.NewSet()
+		made := func() []context.Context {
+			return []context.Context{
+				s.Root(), s.Detached(t.Context()), s.Linked(t.Context()), s.Linked(foreign{t.Context()}), s.Linked(with(context.Background(), 1)),
+			}
+		}
+		asked := made()
+		for _, ctx := range asked {
+			require.NotNil(t, ctx.Done())
+		}
+		s.Cancel()
+		for i, ctx := range append(asked, made()...) {
+			<-ctx.Done()
+			assert.Same(t, context.Canceled, ctx.Err(), i)
+		}
+	})
+}
+
+func TestCallersWithOneDoneChannelShareALinkThatKeepsNoneOfTheirValues(t *testing.T) {
+	s, value := jobctx.NewSet(), new([64]byte)
+	pointer := weak.Make(value)
+	done := s.Linked(with(t.Context(), value)).Done()
+	runtime.GC()
+	assert.Nil(t, pointer.Value())
+	assert.Equal(t, done, s.Linked(with(t.Context(), 2)).Done())
+}
+
+func TestALongLivedContextKeepsNothingOfSetsThatAreGone(t *testing.T) {
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapObjects)
+	}
+	const sets = 20_000
+	before := heap()
+	for range sets {
+		jobctx.NewSet().Linked(t.Context()).Done()
+	}
+	assert.Eventually(t, func() bool { return heap()-before < sets/4 }, time.Minute, time.Millisecond)
+}
+
+func TestABoundedContextEndsWithItsFirstCauseWhetherAskedBeforeOrAfter(t *testing.T) {
+	for _, askFirst := range []bool{false, true} {
+		var b jobctx.Bounded
+		b.Init(t.Context())
+		if askFirst {
+			b.Done()
+		}
+		require.NoError(t, b.Err())
+		b.End(&errBoom)
+		b.Finish()
+		assert.Same(t, context.Canceled, b.Err())
+		assert.Same(t, errBoom, context.Cause(&b))
+	}
+}
+
+func TestCallerSeesThroughEveryContextOfAJob(t *testing.T) {
+	s, caller := jobctx.NewSet(), with(t.Context(), "caller")
+	batch := new(jobctx.Bounded)
+	batch.Init(s.Linked(caller))
+	timed := jobctx.WithTimeout(batch, time.Now().Add(time.Hour), errBoom)
+	batch.Finish()
+	timed.Finish()
+	for ctx, want := range map[context.Context]string{s.Linked(caller): "caller", batch: "caller", timed: "caller", with(timed, "job"): "job"} {
+		got, ofJob := jobctx.Caller(ctx)
+		assert.True(t, ofJob)
+		assert.Equal(t, caller.Done(), got.Done())
+		assert.Equal(t, want, got.Value(key{}))
+	}
+}
+
+func TestASourceEndsWithItsContextAndLacksItsLaterValues(t *testing.T) {
+	caller, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, ctx := range []context.Context{with(caller, 1), with(foreign{caller}, 1)} {
+		source := jobctx.Source(ctx, ctx.Done())
+		assert.Same(t, context.Canceled, source.Err())
+		assert.Nil(t, source.Value(key{}))
+	}
+}
