@@ -3,235 +3,282 @@ package tunny_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
-
-	"github.com/stretchr/testify/assert"
 
 	"github.com/tunny/tunny"
 )
 
-const maxModelSize = 6
-
-func (m *model) drawJob(r *rand.Rand) *modelJob {
-	j := &modelJob{attentive: r.IntN(2) == 0}
-	if r.IntN(2) == 0 {
-		j.takes = m.ticks(r, 5)
-	}
-	if r.IntN(6) == 0 {
-		j.ending = ending(1 + r.IntN(4))
-	}
-	m.jobs.add(j)
-	return j
+// modelClient is the calls whose types depend on the pool's.
+type modelClient interface {
+	operate(*rand.Rand)
+	useFromJob(context.Context, *modelJob)
+	useFromHook(*rand.Rand)
 }
 
-func (m *model) drawJobs(r *rand.Rand) (jobs []any) {
-	for range r.IntN(12) {
-		jobs = append(jobs, m.drawJob(r))
-	}
-	return jobs
+type clientOf[In, Out any] struct {
+	*model
+	typed *tunny.PoolOf[In, Out]
+	input func(*modelJob) In
 }
+
+type modelFuture struct {
+	done    <-chan struct{}
+	collect func() // waits for the result and checks it, once
+}
+
+type modelCallerKey struct{}
 
 func (m *model) drawContext(r *rand.Rand) (context.Context, func()) {
+	ctx := background
+	if r.IntN(3) == 0 {
+		ctx = context.WithValue(ctx, modelCallerKey{}, r.Uint64())
+	}
 	switch r.IntN(4) {
 	case 0:
-		return context.WithTimeout(background, m.ticks(r, 8))
+		return context.WithTimeout(ctx, m.ticks(r, 8))
 	case 1:
-		ctx, cancel := context.WithCancel(background)
+		ctx, cancel := context.WithCancel(ctx)
 		timer := time.AfterFunc(m.ticks(r, 8), cancel)
 		return ctx, func() {
 			timer.Stop()
 			cancel()
 		}
 	}
-	return background, func() {}
+	return ctx, func() {}
 }
 
 // operate does one thing that a client might, and checks what comes of it.
-func (m *model) operate(r *rand.Rand) {
-	ctx, cancel := m.drawContext(r)
+func (c clientOf[In, Out]) operate(r *rand.Rand) {
+	ctx, cancel := c.drawContext(r)
 	defer cancel()
-	switch r.IntN(12) {
-	case 0, 1, 2:
-		m.call(ctx, r)
-	case 3, 4:
-		m.submit(ctx, r)
-	case 5:
-		for _, in := range m.drawJobs(r) {
-			err := m.pool.Go(ctx, in)
-			in.(*modelJob).accepted.Store(err == nil)
-			m.checkAccepted(ctx, in.(*modelJob), err)
+	if c.brisk && r.IntN(2) == 0 {
+		for range r.IntN(60) {
+			c.call(ctx, r)
 		}
-	case 6:
-		m.group(ctx, r)
-	case 7:
-		m.mapAll(ctx, r)
-	case 8:
-		m.stream(ctx, r)
-	case 9:
-		m.resize(r.IntN(maxModelSize + 1))
-	case 10:
-		time.Sleep(m.ticks(r, 10))
-	default:
-		if r.IntN(30) == 0 {
-			m.pool.Close()
-		}
-	}
-}
-
-func (m *model) resize(n int) {
-	if !m.resizing.TryLock() {
 		return
 	}
-	defer m.resizing.Unlock()
-	m.limit.Store(max(m.limit.Load(), int64(n)))
-	m.pool.SetSize(n)
-	// A pool that is closing ignores SetSize, and only a refusal shows that it is.
-	open := true
-	for _, err := range m.pool.Stream(background, slices.Values([]any{})) {
-		open = err == nil
-	}
-	if open {
-		assert.LessOrEqual(m.t, m.live.Load(), int64(n), "SetSize returned before the removed workers were closed")
-		m.limit.Store(int64(n))
+	switch r.IntN(14) {
+	case 0, 1, 2, 3:
+		c.call(ctx, r)
+	case 4, 5:
+		c.submit(ctx, r)
+	case 6:
+		for range r.IntN(12) {
+			c.offer(ctx, c.drawJob(ctx, r, byGo), false)
+		}
+	case 7:
+		c.group(ctx, r)
+	case 8:
+		c.mapAll(ctx, r)
+	case 9:
+		c.stream(ctx, r)
+	case 10:
+		c.resize(c.drawSize(r), c.isOpen)
+	case 11:
+		time.Sleep(c.ticks(r, 10))
+	case 12:
+		if c.renews && r.IntN(2) == 0 {
+			c.renew(ctx)
+		} else if c.renews {
+			c.retire(r)
+		}
+	default:
+		if r.IntN(30) == 0 {
+			c.pool.Close()
+		}
 	}
 }
 
-func (m *model) call(ctx context.Context, r *rand.Rand) {
-	j, limit, timed := m.drawJob(r), m.ticks(r, 8), m.classic != nil && r.IntN(2) == 0
-	j.mustNotRun.Store(timed && limit == 0 || !timed && ctx.Err() != nil)
-	done := make(chan struct{})
-	go func() { // which an inline job may end
-		defer close(done)
-		if timed {
-			out, err := m.classic.ProcessTimed(j, limit)
-			m.checkResult(ctx, j, out, err)
-		} else {
-			out, err := m.pool.Process(ctx, j)
-			m.checkResult(ctx, j, out, err)
+func (c clientOf[In, Out]) call(ctx context.Context, r *rand.Rand) {
+	var hangUp func()
+	if r.IntN(10) == 0 {
+		ctx, hangUp = context.WithCancel(ctx)
+		defer hangUp()
+	}
+	j, form, limit := c.drawJob(ctx, r, byCall), r.IntN(3), c.ticks(r, 8)
+	call := func() (any, error) { return c.typed.Process(ctx, c.input(j)) }
+	switch {
+	case c.isClassic() && form == 0:
+		j.cancellable = true
+		j.mustNotRun.Store(limit == 0)
+		call = func() (any, error) { return c.classic.ProcessTimed(j, limit) }
+	case c.isClassic() && form == 1:
+		j.cancellable = false
+		call = func() (any, error) { return c.processClassic(j) }
+	case ctx.Err() != nil:
+		j.mustNotRun.Store(true)
+	case hangUp != nil && r.IntN(2) == 0:
+		j.hangUp = hangUp // to race with the result
+	case hangUp != nil:
+		go hangUp() // to race with the start
+	}
+	callAndCheck := func() {
+		out, err := call()
+		c.checkResult(j, out, err)
+	}
+	if !c.inline || j.ending != exits {
+		callAndCheck()
+		return
+	}
+	var expendable sync.WaitGroup // the job will end the goroutine that calls it
+	expendable.Go(callAndCheck)
+	expendable.Wait()
+}
+
+// processClassic returns what the classic Process panics with.
+func (m *model) processClassic(j *modelJob) (out any, err error) {
+	defer func() {
+		err, _ = recover().(error)
+		if panicked, ok := errors.AsType[*tunny.PanicError](err); ok {
+			err = panicked
 		}
 	}()
-	<-done
+	return m.classic.Process(j), nil
 }
 
-func (m *model) submit(ctx context.Context, r *rand.Rand) {
-	submit := m.pool.Submit
-	if r.IntN(2) == 0 {
-		submit = m.pool.TrySubmit
+// offer gives j to Go, Submit or TrySubmit, and returns a way to wait for its future, if any.
+func (c clientOf[In, Out]) offer(ctx context.Context, j *modelJob, try bool) (collect func()) {
+	var f *tunny.Future[Out]
+	var err error
+	switch {
+	case j.way == byGo:
+		err = c.typed.Go(ctx, c.input(j))
+	case try:
+		f, err = c.typed.TrySubmit(ctx, c.input(j))
+	default:
+		f, err = c.typed.Submit(ctx, c.input(j))
 	}
-	futures := map[*modelJob]*tunny.Future[any]{}
-	for _, in := range m.drawJobs(r) {
-		f, err := submit(ctx, in)
-		if m.checkAccepted(ctx, in.(*modelJob), err) {
-			futures[in.(*modelJob)] = f
-			m.futures.add(f)
-		}
+	c.expect(try || !errors.Is(err, tunny.ErrOverloaded), "%s was refused rather than blocked", j.way)
+	if !c.checkAccepted(ctx, j, err) || f == nil {
+		return func() {}
 	}
-	for j, f := range futures {
+	collect = sync.OnceFunc(func() {
 		out, err := f.Wait(background)
-		m.checkResult(ctx, j, out, err)
+		c.checkResult(j, out, err)
+	})
+	c.futures.add(modelFuture{f.Done(), collect})
+	return collect
+}
+
+func (c clientOf[In, Out]) submit(ctx context.Context, r *rand.Rand) {
+	var futures []func()
+	try := r.IntN(2) == 0
+	for range r.IntN(12) {
+		futures = append(futures, c.offer(ctx, c.drawJob(ctx, r, bySubmit), try))
+	}
+	for _, collect := range futures {
+		collect()
 	}
 }
 
-func (m *model) group(ctx context.Context, r *rand.Rand) {
-	g, jobs, refused := m.pool.Group(ctx), m.drawJobs(r), false
-	for _, in := range jobs {
-		if g.Go(in) != nil {
-			in.(*modelJob).mustNotRun.Store(true)
-			refused = true
+func (c clientOf[In, Out]) group(ctx context.Context, r *rand.Rand) {
+	g := c.typed.Group(ctx)
+	var jobs log[*modelJob]
+	var add func(*modelJob)
+	add = func(j *modelJob) {
+		j.addToGroup = add
+		jobs.add(j)
+		if g.Go(c.input(j)) == nil {
+			j.accepted.Store(c.now())
+		} else {
+			j.mustNotRun.Store(true)
 		}
+	}
+	for range r.IntN(12) {
+		add(c.drawJob(ctx, r, byGroup))
 	}
 	err := g.Wait()
-	assert.False(m.t, refused && err == nil, "Wait hides a refusal")
-	m.checkBatch(ctx, jobs, jobs, err)
-}
+	all := jobs.all()
+	c.expect(err != nil || !slices.ContainsFunc(all, func(j *modelJob) bool { return j.mustNotRun.Load() }), "Wait hides a refusal")
+	c.checkBatch(ctx, all, func(i int) any { return all[i] }, err)
 
-func (m *model) mapAll(ctx context.Context, r *rand.Rand) {
-	jobs := m.drawJobs(r)
-	outs, err := m.pool.Map(ctx, jobs)
-	m.checkBatch(ctx, jobs, outs, err)
-}
-
-func (m *model) checkBatch(ctx context.Context, jobs, outs []any, err error) {
-	for i, in := range jobs {
-		j := in.(*modelJob)
-		assert.False(m.t, j.inProgress.Load(), "a batch returned before its job ended")
-		j.mustNotRun.CompareAndSwap(false, j.runs.Load() == 0)
-		if err == nil {
-			m.checkResult(ctx, j, outs[i], nil)
-		}
+	if r.IntN(8) == 0 {
+		late := c.drawJob(ctx, r, byGroup)
+		add(late)
+		c.expect(late.mustNotRun.Load() && g.Wait() != nil, "a job that came after Wait was not refused aloud")
 	}
-	if failed, ok := err.(*tunny.JobError); ok { //nolint:errorlint // only the outermost
-		assert.True(m.t, slices.Contains(jobs, failed.Input))
-		m.checkResult(ctx, failed.Input.(*modelJob), nil, failed.Err)
-	} else if err != nil {
+}
+
+func (c clientOf[In, Out]) mapAll(ctx context.Context, r *rand.Rand) {
+	jobs := c.drawBatch(ctx, r, byMap).jobs
+	var ins []In
+	for _, j := range jobs {
+		ins = append(ins, c.input(j))
+	}
+	outs, err := c.typed.Map(ctx, ins)
+	c.checkBatch(ctx, jobs, func(i int) any { return outs[i] }, err)
+}
+
+func (m *model) checkBatch(ctx context.Context, jobs []*modelJob, out func(i int) any, err error) {
+	failed, ofJob := err.(*tunny.JobError) //nolint:errorlint // only the outermost
+	switch {
+	case err == nil:
+		for i, j := range jobs {
+			m.checkResult(j, out(i), nil)
+		}
+	case ofJob:
+		m.expect(slices.Contains(jobs, modelJobOf(failed.Input)), "a batch failed for another's job")
+		m.checkResult(modelJobOf(failed.Input), nil, failed.Err)
+	default:
 		m.checkPoolError(ctx, err)
 	}
+	m.checkBatchIsOver(jobs)
 }
 
-func (m *model) stream(ctx context.Context, r *rand.Rand) {
-	jobs := m.drawJobs(r)
-	for _, in := range jobs {
-		in.(*modelJob).streamed = true
+func (m *model) checkBatchIsOver(jobs []*modelJob) {
+	for _, j := range jobs {
+		m.expect(!j.inProgress.Load(), "%s returned before its job ended", j.way)
+		j.mustNotRun.CompareAndSwap(false, j.runs.Load() == 0)
 	}
-	yielded, breakAt, last := 0, r.IntN(24), error(nil)
-	for out, err := range m.pool.Stream(ctx, slices.Values(jobs)) {
-		assert.NoError(m.t, last, "a stream goes on after a bare error")
-		if _, ofItem := err.(*tunny.JobError); err != nil && !ofItem { //nolint:errorlint // only the outermost
-			m.checkPoolError(ctx, err)
+}
+
+// drawStream returns a Stream of jobs, or a Stream2 whose source gives errors in place of some.
+func (c clientOf[In, Out]) drawStream(ctx context.Context, r *rand.Rand, jobs []*modelJob) (results iter.Seq2[Out, error], sourceErrs []error) {
+	ins, sourceErrs, fallible := make([]In, len(jobs)), make([]error, len(jobs)), r.IntN(2) == 0
+	for i, j := range jobs {
+		if ins[i] = c.input(j); fallible && r.IntN(5) == 0 {
+			sourceErrs[i] = fmt.Errorf("no input %d", i)
+			j.mustNotRun.Store(true)
+		}
+	}
+	if !fallible {
+		return c.typed.Stream(ctx, slices.Values(ins)), sourceErrs
+	}
+	return c.typed.Stream2(ctx, func(yield func(In, error) bool) {
+		for i := 0; i < len(ins) && yield(ins[i], sourceErrs[i]); i++ {
+		}
+	}), sourceErrs
+}
+
+func (c clientOf[In, Out]) stream(ctx context.Context, r *rand.Rand) {
+	b := c.drawBatch(ctx, r, byStream)
+	results, sourceErrs := c.drawStream(ctx, r, b.jobs)
+	yielded, breakAt, slowAt, pause, last := 0, r.IntN(24), r.IntN(24), c.ticks(r, 10), error(nil)
+	for out, err := range results {
+		c.expect(last == nil, "a stream goes on after %v", last)
+		_, ofItem := err.(*tunny.JobError) //nolint:errorlint // only the outermost
+		switch {
+		case err != nil && yielded < len(b.jobs) && err == sourceErrs[yielded]: //nolint:errorlint // it comes unchanged
+		case err != nil && !ofItem:
+			c.checkPoolError(ctx, err)
 			last = err
 			continue
+		default:
+			c.checkResult(b.jobs[yielded], out, bare(err))
 		}
-		m.checkResult(ctx, jobs[yielded].(*modelJob), out, bare(err))
-		if yielded++; yielded == breakAt {
+		if yielded = int(b.received.Add(1)); yielded == slowAt {
+			time.Sleep(pause)
+		}
+		if yielded == breakAt {
 			last = context.Canceled
 			break
 		}
 	}
-	if yielded < len(jobs) {
-		m.streamed.Store(true)
-		assert.Error(m.t, last, "a stream ended early in silence")
-	}
-}
-
-func (m *model) checkAccepted(ctx context.Context, j *modelJob, err error) bool {
-	if err != nil {
-		j.mustNotRun.Store(true)
-		m.checkPoolError(ctx, err)
-	}
-	return err == nil
-}
-
-// checkResult holds a job's result or error against what the job did.
-func (m *model) checkResult(ctx context.Context, j *modelJob, out any, err error) {
-	panicked, _ := err.(*tunny.PanicError) //nolint:errorlint // only the outermost
-	switch {
-	case err == nil:
-		assert.Same(m.t, j, out, "a result reached the wrong caller")
-		assert.EqualValues(m.t, 1, j.runs.Load())
-		assert.False(m.t, j.cutShort.Load(), "a job cut short passed for a success")
-		assert.True(m.t, j.ending == succeeds || m.classic != nil && j.ending < panics)
-		j.answered.Store(true)
-	case panicked != nil && panicked.Value != errHook: //nolint:errorlint // a panic's value
-		assert.Same(m.t, j, panicked.Value)
-	case errors.Is(err, tunny.ErrWorkerClosed):
-		assert.True(m.t, j.ending == exits || m.flaky)
-	case errors.As(err, new(*modelJob)):
-		assert.Same(m.t, j, err, "an error reached the wrong caller")
-	case errors.Is(err, tunny.ErrJobTimedOut):
-		assert.True(m.t, m.timed || m.classic != nil)
-	default:
-		m.checkPoolError(ctx, err)
-		if errors.Is(err, tunny.ErrOverloaded) || errors.Is(err, tunny.ErrPoolNotRunning) && !m.halting.Load() {
-			j.mustNotRun.Store(true)
-		}
-	}
-}
-
-func (m *model) checkPoolError(ctx context.Context, err error) {
-	if m.flaky && (errors.Is(err, errHook) || errors.Is(err, tunny.ErrWorkerClosed)) {
-		return
-	}
-	assert.True(m.t, slices.Contains([]error{ctx.Err(), tunny.ErrPoolNotRunning, tunny.ErrOverloaded}, err), "unexpected: %v", err)
+	c.expect(yielded == len(b.jobs) || last != nil, "a stream ended early in silence")
+	c.checkBatchIsOver(b.jobs)
 }

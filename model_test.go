@@ -55,21 +55,23 @@ func eachSeed(t *testing.T, quick uint64, run func(*testing.T, uint64)) {
 }
 
 func onVirtualTime(t *testing.T, seed uint64) {
-	synctest.Test(t, func(t *testing.T) { newModel(t, seed, true).run() })
+	synctest.Test(t, func(t *testing.T) {
+		newModel(t, seed, true).run(func() { time.Sleep(time.Minute) })
+	})
 }
 
-func TestModelOnVirtualTime(t *testing.T) { eachSeed(t, 400, onVirtualTime) }
-
-func TestModelOnRealTime(t *testing.T) {
-	eachSeed(t, 40, func(t *testing.T, seed uint64) {
-		before := runtime.NumGoroutine()
-		newModel(t, seed, false).run()
-		// A goroutine that has done its last work may take a moment to be gone.
+func onRealTime(t *testing.T, seed uint64) {
+	before := runtime.NumGoroutine()
+	newModel(t, seed, false).run(func() {
 		for runtime.NumGoroutine() > before {
 			runtime.Gosched()
 		}
 	})
 }
+
+func TestModelOnVirtualTime(t *testing.T) { eachSeed(t, 400, onVirtualTime) }
+
+func TestModelOnRealTime(t *testing.T) { eachSeed(t, 40, onRealTime) }
 
 func FuzzModel(f *testing.F) {
 	f.Add(uint64(0))
@@ -78,107 +80,78 @@ func FuzzModel(f *testing.F) {
 
 // A model is one pool, and what is known to be true of it.
 type model struct {
-	t       *testing.T
-	seed    uint64
-	virtual bool
-	tick    time.Duration // the unit of every delay
+	modelConfig
+	t *testing.T
 
-	pool                                             *tunny.PoolOf[any, any]
-	classic                                          *tunny.Pool // nil for a typed pool
-	inline, observed, hooked, onDemand, flaky, timed bool
+	pool    modelPool
+	classic *tunny.Pool // nil for a typed pool
+	client  modelClient
+	open    atomic.Bool // the three above are set, so hooks may use them
 
-	resizing               sync.Mutex   // held with TryLock, so that limit has one writer
-	limit                  atomic.Int64 // the size, or the larger of two while it changes
-	running, live, inHooks atomic.Int64
-	hookDraws              atomic.Uint64
-	observations           [5]atomic.Uint64
-	halting                atomic.Bool
+	clock        atomic.Int64
+	closeAt      int64         // the reading of clock at which a brisk run ends
+	closeNow     chan struct{} // closed then
+	hookDraws    atomic.Uint64
+	ownUses      atomic.Int64
+	halting      atomic.Bool
+	retiredEarly atomic.Bool                  // Retire may have failed an attempt to start a worker
+	renewal      atomic.Pointer[modelRenewal] // the latest that succeeded
 
-	jobs     log[*modelJob]
-	workers  log[*modelWorker]
-	futures  log[*tunny.Future[any]]
-	streamed atomic.Bool // then some inputs may never have been offered
+	resizing sync.Mutex   // held with TryLock, so that limit has one writer
+	limit    atomic.Int64 // the size, or the larger of two while it changes
+
+	running, runningInSlots atomic.Int64 // the second leaves out jobs that may be written off
+	live, inHooks, building atomic.Int64
+	discards                atomic.Int64
+	observations            [5]atomic.Uint64
+
+	jobs    log[*modelJob]
+	workers log[*modelWorker]
+	futures log[modelFuture]
 }
 
-func newModel(t *testing.T, seed uint64, virtual bool) *model {
-	m := &model{t: t, seed: seed, virtual: virtual, tick: 20 * time.Microsecond}
-	if virtual {
-		m.tick = time.Millisecond
+// modelPool is the part of a pool that does not depend on its types.
+type modelPool interface {
+	SetSize(int)
+	GetSize() int
+	QueueLength() int64
+	Stats() tunny.Stats
+	Renew(context.Context) error
+	Close()
+	Shutdown(context.Context) error
+	CheckInvariants() error
+}
+
+// expect is assert.True under a name that suits any comparison. testify's
+// comparisons take a lock even when they pass, which would keep calls apart.
+func (m *model) expect(holds bool, msgAndArgs ...any) {
+	if !holds {
+		m.t.Helper()
+		assert.Fail(m.t, "the contract is broken", msgAndArgs...)
 	}
-	r := m.source(0)
-	size, kind := r.IntN(5), r.IntN(4)
-	m.limit.Store(int64(size))
-	opts := m.drawOptions(r, kind != 0)
-	switch kind {
-	case 0:
-		m.hooked = true
-		m.classic = tunny.New(size, func() tunny.Worker { return classicModelWorker{m.newWorker()} }, opts...)
-	case 1:
-		m.classic = tunny.NewFunc(size, func(in any) any { return classicResult(m.runJob(background, in)) }, opts...)
-	case 2:
-		m.pool = tunny.NewFuncOf(size, m.runJob, opts...)
-	default:
-		m.hooked, m.flaky = true, r.IntN(2) == 0
-		withReady := r.IntN(2) == 0
-		for m.pool == nil {
-			m.pool, _ = tunny.NewOf(size, func(context.Context) (tunny.WorkerOf[any, any], error) {
-				if err := m.hook(true); err != nil {
-					return nil, err
-				}
-				if withReady {
-					return readyModelWorker{m.newWorker()}, nil
-				}
-				return m.newWorker(), nil
-			}, opts...)
+}
+
+func (m *model) checkInvariants() {
+	err := m.pool.CheckInvariants()
+	m.expect(err == nil, err)
+}
+
+// run takes the pool through its life. rest waits for what nothing else waits
+// for: the sources of streams, and workers that were written off.
+func (m *model) run(rest func()) {
+	defer func() {
+		if m.t.Failed() {
+			m.t.Logf("%+v", m.modelConfig)
 		}
-	}
-	if m.classic != nil {
-		m.pool = m.classic.PoolOf
-	}
-	return m
-}
-
-func (m *model) source(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(m.seed, stream)) }
-
-func (m *model) ticks(r *rand.Rand, below int) time.Duration {
-	return time.Duration(r.IntN(below)) * m.tick
-}
-
-func (m *model) drawOptions(r *rand.Rand, mayInline bool) []tunny.Option {
-	opts := []tunny.Option{tunny.WithErrorHandler(m.handle)}
-	rarity := 2 + r.IntN(8) // few options as often as many, since they turn fast paths off
-	maybe := func(opt tunny.Option) bool {
-		drawn := r.IntN(rarity) == 0
-		if drawn {
-			opts = append(opts, opt)
-		}
-		return drawn
-	}
-	maybe(tunny.WithQueueSize(r.IntN(4)))
-	maybe(tunny.WithMaxWaiting(r.IntN(3)))
-	maybe(tunny.WithShedding())
-	maybe(tunny.WithMaxJobs(1 + r.IntN(6)))
-	maybe(tunny.WithMaxAge(2*m.tick + m.ticks(r, 20)))
-	m.timed = maybe(tunny.WithJobTimeout(m.tick + m.ticks(r, 4)))
-	m.onDemand = maybe(tunny.WithIdleTimeout(m.tick+m.ticks(r, 4), r.IntN(3)))
-	m.inline = mayInline && maybe(tunny.WithInline())
-	m.observed = maybe(tunny.WithObserver(func(_ context.Context, info tunny.JobInfo) {
-		m.observations[info.Outcome].Add(1)
-		assert.Equal(m.t, info.Outcome == tunny.Succeeded, info.Err == nil)
-		assert.True(m.t, info.Wait >= 0 && info.Run >= 0, "%+v", info)
-		_ = m.hook(false)
-	}))
-	return opts
-}
-
-func (m *model) run() {
+	}()
 	r := m.source(1)
 	var clients, watcher sync.WaitGroup
-	for i := range 1 + r.Uint64N(6) {
+	for i := range m.clients {
 		clients.Go(func() {
-			r := m.source(2 + i)
+			r := m.source(2 + uint64(i))
 			for range 5 + r.IntN(20) {
-				m.operate(r)
+				m.client.operate(r)
+				m.checkInvariants()
 			}
 		})
 	}
@@ -186,25 +159,30 @@ func (m *model) run() {
 	watcher.Go(func() { m.watch(over) })
 
 	// Closing is also what ends calls that wait on a pool of size 0.
-	time.Sleep(m.ticks(r, 120))
+	lasts := m.ticks(r, 120)
+	if m.brisk && !m.virtual {
+		lasts *= 10
+	}
+	select {
+	case <-time.After(lasts):
+	case <-m.closeNow:
+	}
 	if r.IntN(3) == 0 {
-		ctx, cancel := context.WithTimeout(background, m.ticks(r, 4))
-		m.halting.Store(true)
-		if err := m.pool.Shutdown(ctx); err != nil {
-			assert.Equal(m.t, context.DeadlineExceeded, err)
-		}
-		cancel()
+		m.shutdown(r)
 	}
 	m.pool.Close()
 	m.checkClosed()
 	clients.Wait()
 	close(over)
 	watcher.Wait()
+	rest()
+	m.checkAllEnded()
 	m.checkAccounts()
+	m.checkOrder()
 }
 
-// watch checks the gauges as the clients run. It looks between ticks, so on
-// virtual time nothing else moves meanwhile.
+// watch checks the gauges as the clients run. On virtual time nothing else moves
+// while it looks.
 func (m *model) watch(over <-chan struct{}) {
 	var last tunny.Stats
 	for {
@@ -216,63 +194,92 @@ func (m *model) watch(over <-chan struct{}) {
 		if m.virtual {
 			synctest.Wait()
 		}
-		s, length := m.pool.Stats(), m.pool.QueueLength()
-		assert.GreaterOrEqual(m.t, min(s.Busy, s.Idle, s.Waiting, s.Queued, s.Workers-s.Busy-s.Idle, int(length)), 0, "%+v", s)
-		assert.GreaterOrEqual(m.t, s.Succeeded, last.Succeeded)
+		m.checkInvariants()
+		s, length := m.pool.Stats(), int(m.pool.QueueLength())
+		m.expect(min(s.Busy, s.Idle, s.Waiting, s.Queued, s.Abandoned, s.Workers-s.Busy-s.Idle, length) >= 0, "a gauge is negative: %+v", s)
+		m.expect(s.Succeeded >= last.Succeeded, "a counter fell: %+v after %+v", s, last)
 		last = s
-		if !m.virtual || m.inHooks.Load() > 0 {
-			continue
+		if m.virtual && m.inHooks.Load() == 0 {
+			m.checkGaugesAtRest(s, length)
 		}
-		waiting, running := s.Waiting+s.Queued, int(m.running.Load())
-		assert.False(m.t, waiting > 0 && s.Idle > 0, "a job waits beside an idle worker: %+v", s)
-		assert.False(m.t, waiting > 0 && running < s.Size && !m.flaky, "a job waits below the limit: %+v", s)
-		assert.Equal(m.t, running, s.Busy, "%+v", s)
-		assert.True(m.t, waiting <= int(length) && int(length) <= waiting+running, "QueueLength %d: %+v", length, s)
 	}
 }
 
+func (m *model) checkGaugesAtRest(s tunny.Stats, length int) {
+	waiting, running := s.Waiting+s.Queued, int(m.running.Load())
+	if waiting > 0 && !m.someKeyIsFull() {
+		m.expect(s.Idle == 0, "a job waits beside an idle worker: %+v", s)
+		m.expect(running >= s.Size || m.flaky || m.retiredEarly.Load() || m.stallTimeout > 0, "a job waits while %d run: %+v", running, s)
+	}
+	m.expect(int(m.runningInSlots.Load()) <= s.Busy && s.Busy <= running, "%d jobs run: %+v", running, s)
+	m.expect(length == waiting+running-s.Abandoned, "QueueLength is %d and %d jobs run: %+v", length, running, s)
+
+	left := 0
+	for _, j := range m.jobs.all() {
+		if j.inProgress.Load() && j.answered.Load() != nil {
+			left++
+		}
+	}
+	m.expect(left <= s.Abandoned && s.Abandoned <= running, "%d of %d running jobs have lost their callers: %+v", left, running, s)
+}
+
 func (m *model) checkClosed() {
-	assert.Zero(m.t, m.running.Load())
 	assert.Zero(m.t, m.pool.GetSize())
 	assert.Zero(m.t, m.pool.QueueLength())
-	for _, w := range m.workers.all() {
-		assert.EqualValues(m.t, 1, w.closes.Load(), "each worker is closed once")
-	}
+	assert.Zero(m.t, m.runningInSlots.Load(), "a job outlives Close")
 	for _, f := range m.futures.all() {
 		select {
-		case <-f.Done():
+		case <-f.done:
 		default:
 			assert.Fail(m.t, "a future outlives Close")
 		}
 	}
+	if m.stallTimeout == 0 {
+		m.checkAllEnded()
+	}
+}
+
+func (m *model) checkAllEnded() {
+	m.checkInvariants()
+	assert.Zero(m.t, m.running.Load())
+	for _, w := range m.workers.all() {
+		m.expect(w.closes.Load() == 1, "each worker is closed once")
+		m.expect(w.ctx == nil || w.ctx.Err() != nil, "a constructor's context outlives its worker")
+	}
 }
 
 func (m *model) checkAccounts() {
-	var offered, mayBeOffered, ranWell, answered uint64
+	for _, f := range m.futures.all() {
+		f.collect()
+	}
+	var offered, mayBeOffered, returnedWell, succeeded, delivered, spoilers uint64
+	countIf := func(count *uint64, is bool) {
+		if is {
+			*count++
+		}
+	}
 	for _, j := range m.jobs.all() {
-		j.checkAtEnd(m)
+		m.checkJobAtEnd(j)
 		mayBeOffered++
-		if !j.streamed {
-			offered++
-		}
-		if j.runs.Load() == 1 && (j.ending == succeeds || m.classic != nil && j.ending < panics) {
-			ranWell++
-		}
-		if j.answered.Load() {
-			answered++
-		}
+		countIf(&offered, j.way != byStream)
+		countIf(&returnedWell, j.returnedWell.Load())
+		countIf(&succeeded, j.succeeded.Load())
+		countIf(&delivered, j.delivered())
+		countIf(&spoilers, m.maySpoilWorker(j))
 	}
 	s := m.pool.Stats()
-	counts := [5]uint64{s.Succeeded, s.Failed, s.Panicked, s.Cancelled, s.Rejected}
 	total := s.Succeeded + s.Failed + s.Panicked + s.Cancelled + s.Rejected
-	assert.True(m.t, offered <= total && total <= mayBeOffered, "%d to %d jobs: %+v", offered, mayBeOffered, s)
-	assert.True(m.t, answered <= s.Succeeded && s.Succeeded <= ranWell, "%d answered, %d ran well: %+v", answered, ranWell, s)
-	assert.Zero(m.t, s.Workers+s.Busy+s.Idle+s.Waiting+s.Queued, "%+v", s)
-	if m.virtual {
-		time.Sleep(time.Minute) // for the sources of streams, which nothing waits for
+	m.expect(offered <= total && total <= mayBeOffered, "%d to %d jobs: %+v", offered, mayBeOffered, s)
+	m.expect(succeeded <= s.Succeeded && s.Succeeded <= returnedWell, "%d to %d succeeded: %+v", succeeded, returnedWell, s)
+	assert.Zero(m.t, s.Workers+s.Busy+s.Idle+s.Waiting+s.Queued+s.Abandoned, "%+v", s)
+	if m.discarding {
+		assert.EqualValues(m.t, returnedWell-delivered, m.discards.Load(), "what is not delivered is discarded")
 	}
-	if m.observed && !m.streamed.Load() {
-		for outcome, want := range counts {
+	if !m.wearsOut && !m.renews && !m.flaky && m.stallTimeout == 0 {
+		assert.LessOrEqual(m.t, s.Replaced, spoilers, "a sound worker was replaced")
+	}
+	if m.observed {
+		for outcome, want := range []uint64{s.Succeeded, s.Failed, s.Panicked, s.Cancelled, s.Rejected} {
 			assert.Equal(m.t, want, m.observations[outcome].Load(), tunny.Outcome(outcome))
 		}
 	}

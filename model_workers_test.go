@@ -4,84 +4,29 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/stretchr/testify/assert"
 
 	"github.com/tunny/tunny"
 )
 
-// How a model's job ends, unless it is cut short.
-type ending int
-
-const (
-	succeeds ending = iota
-	fails
-	breaks
-	panics
-	exits
-)
-
 var errHook = errors.New("hook failed")
 
-// A modelJob is an input, and also its own result, error or panic value.
-type modelJob struct {
-	takes     time.Duration
-	attentive bool // it returns early if its context ends
-	ending    ending
-	streamed  bool
-
-	runs, panicsReported, failuresReported     atomic.Int64
-	inProgress, answered, mustNotRun, cutShort atomic.Bool
-	accepted                                   atomic.Bool // by Go
-}
-
-func (j *modelJob) Error() string { return "a job's own error" }
-
-func (j *modelJob) Is(target error) bool {
-	return j.ending == breaks && target == tunny.ErrWorkerBroken
-}
-
-func (j *modelJob) checkAtEnd(m *model) {
-	runs := j.runs.Load()
-	assert.LessOrEqual(m.t, runs, int64(1), "a job runs at most once")
-	assert.False(m.t, runs > 0 && j.mustNotRun.Load(), "a refused job ran")
-	if j.ending == panics {
-		assert.Equal(m.t, runs, j.panicsReported.Load(), "each panic is reported once")
-	}
-	reports := j.failuresReported.Load()
-	switch {
-	case !j.accepted.Load():
-		assert.Zero(m.t, reports)
-	case runs == 0 || j.cutShort.Load() && m.classic == nil || j.ending >= panics || j.ending != succeeds && m.classic == nil:
-		assert.EqualValues(m.t, 1, reports, "a Go job that fails or is dropped is reported once")
-	case !m.timed && !m.halting.Load():
-		assert.Zero(m.t, reports)
-	}
-}
-
-func (m *model) handle(err error) {
-	if failed, ok := errors.AsType[*tunny.JobError](err); ok {
-		failed.Input.(*modelJob).failuresReported.Add(1)
-	}
-	if panicked, ok := errors.AsType[*tunny.PanicError](err); ok {
-		if j, ok := panicked.Value.(*modelJob); ok {
-			j.panicsReported.Add(1)
-		} else {
-			assert.Equal(m.t, errHook, panicked.Value, "%s", panicked.Stack)
-		}
-	}
-	_ = m.hook(false)
-}
-
-// hook stands for user code that is sometimes slow and, in a flaky model, fails.
+// hook stands for user code that is sometimes slow, sometimes uses the pool and,
+// in a flaky model, fails.
 func (m *model) hook(mayFail bool) error {
 	m.inHooks.Add(1)
 	defer m.inHooks.Add(-1)
 	r := m.source(1000 + m.hookDraws.Add(1))
+	if m.brisk && r.IntN(20) > 0 {
+		return nil
+	}
 	if r.IntN(6) == 0 {
 		time.Sleep(m.ticks(r, 6))
+	}
+	if m.usesItself && !m.inline && r.IntN(10) == 0 && m.open.Load() {
+		m.client.useFromHook(r)
 	}
 	if !mayFail || !m.flaky {
 		return nil
@@ -97,37 +42,42 @@ func (m *model) hook(mayFail bool) error {
 	return nil
 }
 
-func (m *model) runJob(ctx context.Context, in any) (any, error) {
-	j := in.(*modelJob)
-	j.runs.Add(1)
-	j.inProgress.Store(true)
-	defer j.inProgress.Store(false)
-	limit := m.limit.Load()
-	running := m.running.Add(1)
-	defer m.running.Add(-1)
-	assert.LessOrEqual(m.t, running, max(limit, m.limit.Load()), "more jobs run than the size allows")
+func (m *model) handle(err error) {
+	failed, ofJob := errors.AsType[*tunny.JobError](err)
+	switch stalled := errors.Is(err, tunny.ErrStalled); {
+	case ofJob && stalled && modelJobOf(failed.Input).runs.Load() > 0:
+		modelJobOf(failed.Input).stallsReported.Add(1)
+	case ofJob:
+		modelJobOf(failed.Input).failuresReported.Add(1)
+	case stalled:
+		m.expect(m.stallTimeout > 0, err)
+	}
+	if panicked, ok := errors.AsType[*tunny.PanicError](err); ok {
+		if j, ok := panicked.Value.(*modelJob); ok {
+			j.panicsReported.Add(1)
+		} else {
+			m.expect(panicked.Value == errHook, "%v\n%s", panicked, panicked.Stack) //nolint:errorlint // a panic's value
+		}
+	}
+	_ = m.hook(false)
+}
 
-	if j.takes > 0 {
-		done := ctx.Done()
-		if !j.attentive {
-			done = nil
-		}
-		select {
-		case <-time.After(j.takes):
-		case <-done:
-			j.cutShort.Store(true)
-		}
+func (m *model) observe(_ context.Context, info tunny.JobInfo) {
+	m.observations[info.Outcome].Add(1)
+	m.expect((info.Outcome == tunny.Succeeded) == (info.Err == nil) && info.Wait >= 0 && info.Run >= 0, "%+v", info)
+	if m.keys != nil && info.Outcome == tunny.Succeeded {
+		isItsKey := func(k *modelKey) bool { return k.name == info.Lane.Key && k.limit == info.Lane.Limit }
+		m.expect(slices.ContainsFunc(m.keys, isItsKey), "no job is in that lane: %+v", info)
 	}
-	switch j.ending {
-	case succeeds:
-		return j, nil
-	case panics:
-		panic(j)
-	case exits:
-		runtime.Goexit()
-	case fails, breaks:
+	_ = m.hook(false)
+}
+
+func (m *model) discard(out any) {
+	m.discards.Add(1)
+	if m.kind != ofTasks {
+		out.(*modelJob).discards.Add(1)
 	}
-	return nil, j
+	_ = m.hook(false)
 }
 
 func classicResult(out any, err error) any {
@@ -138,29 +88,67 @@ func classicResult(out any, err error) any {
 }
 
 type modelWorker struct {
-	m                            *model
-	inUse, broken, interruptible atomic.Bool
-	closes                       atomic.Int64
+	m     *model
+	ctx   context.Context // its constructor's; nil for a classic worker
+	begun *moment         // when its constructor was called
+
+	inUse, hadJob, broken, interruptible atomic.Bool
+	closes                               atomic.Int64
+	retired                              atomic.Pointer[moment] // when Retire returned
 }
 
-func (m *model) newWorker() *modelWorker {
-	w := &modelWorker{m: m}
+func (m *model) addWorker(w *modelWorker) *modelWorker {
 	m.workers.add(w)
-	assert.LessOrEqual(m.t, m.live.Add(1), int64(maxModelSize), "more workers live than any size allowed")
+	most := int64(maxModelSize)
+	if m.renews {
+		most += maxModelSize // successors
+	}
+	if m.stallTimeout > 0 {
+		most += maxModelSize // written off
+	}
+	m.expect(m.live.Add(1) <= most, "more workers live than any size allowed")
 	return w
 }
 
+func (m *model) buildWorker(ctx context.Context, withReady bool) (tunny.WorkerOf[any, any], error) {
+	w := &modelWorker{m: m, ctx: ctx, begun: m.now()}
+	if err := m.hook(true); err != nil {
+		return nil, err
+	}
+	if withReady {
+		return readyModelWorker{m.addWorker(w)}, nil
+	}
+	return m.addWorker(w), nil
+}
+
 func (w *modelWorker) use() (done func()) {
-	assert.False(w.m.t, w.inUse.Swap(true), "a worker does two things at once")
-	assert.Zero(w.m.t, w.closes.Load(), "a closed worker is used")
+	w.m.expect(!w.inUse.Swap(true), "a worker does two things at once")
+	w.m.expect(w.closes.Load() == 0, "a closed worker is used")
 	return func() { w.inUse.Store(false) }
 }
 
 func (w *modelWorker) Process(ctx context.Context, in any) (any, error) {
 	defer w.use()()
-	ending := in.(*modelJob).ending
-	assert.False(w.m.t, w.broken.Swap(ending >= panics || ending == breaks && w.m.classic == nil), "a broken worker gets a job")
-	return w.m.runJob(ctx, in)
+	m, j := w.m, in.(*modelJob)
+	w.hadJob.Store(true)
+	m.expect(!w.broken.Swap(j.ending >= panics || j.ending == breaks && !m.isClassic()), "a worker that is broken, or was cut short, gets a job")
+	m.expect(!m.isGivenAfter(j, w.retired.Load()), "a retired worker gets a job")
+	if renewal := m.renewal.Load(); renewal != nil && w.begun.count < renewal.called.count {
+		m.expect(!m.isGivenAfter(j, renewal.returned), "a worker from before Renew gets a job")
+	}
+
+	out, err := m.runJob(ctx, j)
+	if err != nil && j.cutShort.Load() && !m.reuses {
+		w.broken.Store(true)
+	}
+	ended := w.ctx != nil && w.ctx.Err() != nil
+	m.expect(!ended || m.halting.Load() || m.stallTimeout > 0, "a constructor's context ended during a job")
+	return out, err
+}
+
+// isGivenAfter reports whether j, which starts now, surely got its worker after then.
+func (m *model) isGivenAfter(j *modelJob, then *moment) bool {
+	return then != nil && (then.count < j.offered.count || m.isEarlierInstant(then, m.now()))
 }
 
 func (w *modelWorker) Close() error {
@@ -174,13 +162,21 @@ type readyModelWorker struct{ *modelWorker }
 
 func (w readyModelWorker) Ready(context.Context) error {
 	defer w.use()()
-	assert.False(w.m.t, w.broken.Swap(true), "a broken worker is readied")
+	w.m.expect(!w.broken.Swap(true), "a broken worker is readied")
 	err := w.m.hook(true)
 	w.broken.Store(err != nil)
 	return err
 }
 
 type classicModelWorker struct{ w *modelWorker }
+
+func (m *model) buildClassicWorker() tunny.Worker {
+	m.expect(m.building.Add(1) == 1 || m.stallTimeout > 0, "classic constructors overlap")
+	defer m.building.Add(-1)
+	w := &modelWorker{m: m, begun: m.now()}
+	_ = m.hook(false)
+	return classicModelWorker{m.addWorker(w)}
+}
 
 func (c classicModelWorker) Process(in any) any { return classicResult(c.w.Process(background, in)) }
 
@@ -191,9 +187,9 @@ func (c classicModelWorker) BlockUntilReady() {
 }
 
 func (c classicModelWorker) Interrupt() {
-	assert.True(c.w.m.t, c.w.interruptible.Swap(false), "a second Interrupt, or one between jobs")
+	c.w.m.expect(c.w.interruptible.Swap(false), "a second Interrupt, or one between jobs")
 	_ = c.w.m.hook(false)
-	assert.False(c.w.m.t, c.w.interruptible.Load(), "the worker went on before Interrupt returned")
+	c.w.m.expect(!c.w.interruptible.Load(), "the worker went on before Interrupt returned")
 }
 
 func (c classicModelWorker) Terminate() { _ = c.w.Close() }
