@@ -53,14 +53,18 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 		}
 	}
 	if err := m.err(); err != nil {
-		for i, ok := range m.succeeded {
-			if ok {
-				p.discard(m.outs[i])
-			}
-		}
+		p.hooks.insiders.Visit(m.discardResults)
 		return nil, err
 	}
 	return m.outs, nil
+}
+
+func (m *mapping[In, Out]) discardResults() {
+	for i, ok := range m.succeeded {
+		if ok {
+			m.pool.discard(m.outs[i])
+		}
+	}
 }
 
 // start has the Map accepted whole, and returns a channel that is closed when its
@@ -96,7 +100,8 @@ func (m *mapping[In, Out]) start(done <-chan struct{}) <-chan struct{} {
 		refusal = failure{Rejected, ErrPoolNotRunning}
 	}
 	for _, part := range parts {
-		p.settleDropped(&backlog.Dropped[job[In, Out]]{Job: part.items.Job, Items: part.len()}, refusal)
+		all := backlog.Dropped[job[In, Out]]{Job: part.items.Job, Items: part.len()}
+		p.hooks.insiders.Visit(func() { p.settleDropped(&all, refusal) })
 	}
 	return nil
 }

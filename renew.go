@@ -23,7 +23,10 @@ import (
 // once, and goes on in the background.
 func (p *PoolOf[In, Out]) Renew(ctx context.Context) error {
 	mustHaveContext(ctx)
-	if p.recipe.ctor == nil {
+	switch {
+	case isClosed(p.closing):
+		return ErrPoolNotRunning
+	case p.recipe.ctor == nil:
 		return nil
 	}
 	p.mu.Lock()

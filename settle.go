@@ -151,7 +151,7 @@ func (p *PoolOf[In, Out]) discardHook() func(Out) {
 func (p *PoolOf[In, Out]) refuse(j *terms[In, Out], f failure) error {
 	refused := job[In, Out]{terms: *j}
 	refused.owner = nil
-	p.settle(&refused, &result[Out]{failure: f}, nil)
+	p.hooks.insiders.Visit(func() { p.settle(&refused, &result[Out]{failure: f}, nil) })
 	return f.err
 }
 

@@ -7,12 +7,15 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Set is a set of goroutines, which may be used from any. The zero value is empty.
 type Set struct {
 	mu    sync.Mutex
 	depth map[uint64]int // of calls of Run, by the goroutine's number
+
+	visitors atomic.Int64
 }
 
 // Run calls f, with the running goroutine in s until f ends.
@@ -20,7 +23,15 @@ func (s *Set) Run(f func()) {
 	id := number()
 	s.add(id, 1)
 	defer s.add(id, -1)
-	mark(f)
+	markRun(f)
+}
+
+// Visit is Run for a goroutine whose stack may be deep, and so costly to print. In
+// return, while s has any visitor, it takes those of every Set for its own.
+func (s *Set) Visit(f func()) {
+	s.visitors.Add(1)
+	defer s.visitors.Add(-1)
+	markVisit(f)
 }
 
 func (s *Set) add(id uint64, n int) {
@@ -36,7 +47,12 @@ func (s *Set) add(id uint64, n int) {
 
 // HasCurrent reports whether the running goroutine is in s.
 func (s *Set) HasCurrent() bool {
-	if !mayBeMarked() {
+	var pcs [64]uintptr
+	frames := pcs[:runtime.Callers(2, pcs[:])]
+	if s.visitors.Load() > 0 && slices.Contains(frames, visitPC) {
+		return true
+	}
+	if len(frames) < len(pcs) && !slices.Contains(frames, runPC) {
 		return false
 	}
 	id := number()
@@ -56,20 +72,19 @@ func number() (id uint64) {
 	return id
 }
 
-// mark leaves a frame that shows on the stack of every goroutine in any Set. To
-// look for it is ten times as quick as to print a trace.
-//
-//go:noinline
-func mark(f func()) { f() }
+// These leave a frame on the stack. To look for it is ten times as quick as to
+// print a trace.
 
-var markPC = func() uintptr {
+//go:noinline
+func markRun(f func()) { f() }
+
+//go:noinline
+func markVisit(f func()) { f() }
+
+var runPC, visitPC = frameOf(markRun), frameOf(markVisit)
+
+func frameOf(mark func(func())) uintptr {
 	var pc [1]uintptr
 	mark(func() { runtime.Callers(2, pc[:]) })
 	return pc[0]
-}()
-
-func mayBeMarked() bool {
-	var pcs [64]uintptr
-	n := runtime.Callers(3, pcs[:])
-	return n == len(pcs) || slices.Contains(pcs[:n], markPC)
 }

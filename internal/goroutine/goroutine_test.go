@@ -30,3 +30,15 @@ func TestASetHasAGoroutineOnlyWhileItRunsThere(t *testing.T) {
 	assert.False(t, s.HasCurrent())
 	assert.False(t, atDepth(200, s.HasCurrent))
 }
+
+func TestAVisitorIsInTheSetForItsVisit(t *testing.T) {
+	var s, other goroutine.Set
+	s.Visit(func() {
+		assert.True(t, s.HasCurrent())
+		assert.False(t, other.HasCurrent())
+		child := make(chan bool)
+		go func() { child <- s.HasCurrent() }()
+		assert.False(t, <-child)
+	})
+	assert.False(t, s.HasCurrent())
+}
