@@ -161,9 +161,9 @@ func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 			done(end)
 			guard.attemptEnded(end.Err)
 			if end.Err == nil && end.BytesReceived {
-				n.rest.served()
+				rests.served(&n.rest)
 			} else if isFullOrClosed(end.Err) {
-				rests.begin(&n.rest)
+				rests.refused(&n.rest)
 			}
 		}
 		return result, nil

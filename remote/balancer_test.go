@@ -3,6 +3,8 @@ package remote_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,6 +43,59 @@ func TestCallsGoPastANodeThatRefusesThem(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestANodeThatRefusedGetsOneCallOnTrialAndNoBurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The delay lets a whole burst arrive before the first refusal is back.
+		n := newNetwork(t, grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			time.Sleep(time.Millisecond)
+			return next(ctx, request)
+		}))
+		n.serveHealthy(0, time.Second)
+		pool, client := n.serveRefusing(1, "closed"), n.client(2)
+		require.Empty(t, startCallers(client, 64, 1).wait().errs)
+		before := pool.Stats().Rejected
+		require.Empty(t, startCallers(client, 64, 1).wait().errs)
+		assert.EqualValues(t, 1, pool.Stats().Rejected-before)
+	})
+}
+
+func TestBusyNodesBesideAClosedOneLoseFewCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const nodes, workers, jobTime, calls = 3, 4, 10 * time.Millisecond, 1500
+		n, y, random := newNetwork(t), startCallers(nil, 0, 0), rand.New(rand.NewPCG(1, 2))
+		for node := range nodes {
+			n.serve(node, n.pool(workers, sleep(node, jobTime), tunny.WithMaxWaiting(workers)))
+		}
+		n.serveRefusing(nodes, "closed")
+		client := n.client(nodes + 1)
+		for range calls { // at random moments, and 85% of the capacity
+			y.call(client, 1)
+			time.Sleep(time.Duration(random.ExpFloat64() * float64(jobTime) / (0.85 * nodes * workers)))
+		}
+		assert.Less(t, len(y.wait().errs), calls/100)
+	})
+}
+
+func TestACallThatANodeShedsIsSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const calls = 100
+		n := newNetwork(t)
+		n.serve(0, n.pool(1, sleep(0, 10*time.Millisecond), tunny.WithShedding()))
+		client := n.client(1)
+		var callers sync.WaitGroup
+		for range calls {
+			callers.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+				defer cancel()
+				_, _ = client.Process(ctx, "")
+			})
+			time.Sleep(3 * time.Millisecond)
+		}
+		callers.Wait()
+		assert.Greater(t, n.attempts.Load(), int64(calls))
+	})
 }
 
 func TestANodeThatHasRoomAgainGetsWorkAgain(t *testing.T) {
@@ -82,7 +137,7 @@ func TestAtTwiceTheCapacityRetriesAddLittleLoadAndTheNodesStayBusy(t *testing.T)
 			time.Sleep(jobTime / (2 * nodes * workers))
 		}
 		y.wait()
-		assert.Less(t, n.attempts.Load(), int64(calls*11/10))
+		assert.Less(t, n.attempts.Load(), int64(calls*12/10))
 		assert.Greater(t, y.served, calls/2*9/10)
 		for _, err := range y.errs {
 			require.Same(t, tunny.ErrOverloaded, err)

@@ -96,6 +96,7 @@ type node struct {
 
 func startNode(t *testing.T, args ...string) *node {
 	cmd := exec.Command(os.Args[0], append([]string{"-node", "127.0.0.1:0"}, args...)...)
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0") // or each exit takes a second
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)

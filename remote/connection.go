@@ -16,14 +16,14 @@ const (
 // The balancer samples nodes with replacement, so with its default of 2 a slow
 // node is often the only one it sees. 10 is the most it allows.
 //
-// The throttle allows a burst of 50 retries, and then one for every two calls
+// The throttle allows a burst of 100 retries, and then one for every two calls
 // that succeed. At twice the cluster's capacity that soon means none.
 const serviceConfig = `{
 	"loadBalancingConfig": [{"` + balancerName + `": {"choiceCount": 10}}],
 	"methodConfig": [{"name": [{}], "retryPolicy": {
 		"retryableStatusCodes": ["ABORTED"], "maxAttempts": 5,
 		"initialBackoff": "0.001s", "backoffMultiplier": 2, "maxBackoff": "0.008s"}}],
-	"retryThrottling": {"maxTokens": 100, "tokenRatio": 0.5}
+	"retryThrottling": {"maxTokens": 200, "tokenRatio": 0.5}
 }`
 
 // gRPC's own first wait is a second, in which a rolling restart can take down

@@ -54,7 +54,7 @@ func dialWithTimeout() []grpc.DialOption {
 		"methodConfig": [{"name": [{}], "timeout": "30s", "retryPolicy": {
 			"retryableStatusCodes": ["ABORTED"], "maxAttempts": 5,
 			"initialBackoff": "0.001s", "backoffMultiplier": 2, "maxBackoff": "0.008s"}}],
-		"retryThrottling": {"maxTokens": 100, "tokenRatio": 0.5}
+		"retryThrottling": {"maxTokens": 200, "tokenRatio": 0.5}
 	}`))
 }
 

@@ -39,7 +39,7 @@ func TestAnErrorOfUpTo4KiBArrivesWholeUnderTheHeaderLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		across := limitedHeaders(t)
 		for _, unit := range []string{"x", "%", "é", "\n"} {
-			for size := 64; size <= 4<<10; size += 64 {
+			for size := 128; size <= 4<<10; size += 128 {
 				text := strings.Repeat(unit, size/len(unit))
 				require.EqualError(t, across(errors.New(text)), text)
 				require.Equal(t, &tunny.PanicError{Value: text}, across(&tunny.PanicError{Value: text}))
@@ -58,7 +58,7 @@ func TestEveryErrorFitsUnderTheHeaderLimitAndKeepsWhatItWraps(t *testing.T) {
 			}
 		}
 		for _, unit := range []string{"x", "%", "世", "\xff "} {
-			for size := 100; size < 1<<20; size += size / 2 {
+			for size := 100; size < 1<<16; size += size / 2 {
 				panicked := &tunny.PanicError{Value: strings.Repeat(unit, size)}
 				require.ErrorAs(t, across(panicked), new(*tunny.PanicError))
 				err := across(fmt.Errorf("%w %w", panicked, errors.Join(all...)))

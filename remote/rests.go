@@ -2,7 +2,6 @@ package remote
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/balancer"
@@ -11,11 +10,15 @@ import (
 const (
 	firstRest   = 50 * time.Millisecond
 	longestRest = 5 * time.Second
+	trialLength = 50 * time.Millisecond // time enough for a refusal to come back
 )
 
 // rests keeps calls away from the nodes that have just refused one. When
 // least_request picks a node that rests, the pick is held rather than used. It
 // counts as a call in flight, so least_request soon prefers the others.
+//
+// After its rest a node has nothing in flight, and would draw a burst of calls. So
+// it gets one on trial, and rests again until that one has had time to be refused.
 //
 // Some ready node is always awake: when the last one refuses, all wake, since any
 // may have room by then.
@@ -27,48 +30,49 @@ type rests struct {
 
 // rest is one node's part of rests, whose lock guards it.
 type rest struct {
-	ready  bool
-	timer  *time.Timer               // nil while it is awake
-	held   []func(balancer.DoneInfo) // each ends one pick
-	length atomic.Int64              // of the last rest, or 0 if it has served a call since
-}
-
-func (r *rest) served() { r.length.Store(0) }
-
-// begin rests a node, for twice as long as last time if it has served nothing since.
-func (s *rests) begin(r *rest) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !r.ready || r.timer != nil {
-		return
-	}
-	length := min(max(firstRest, 2*time.Duration(r.length.Load())), longestRest)
-	r.length.Store(int64(length))
-	var timer *time.Timer
-	timer = time.AfterFunc(length, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if r.timer == timer { // or it was woken early, and this is not its rest
-			s.wakeLocked(r)
-		}
-	})
-	r.timer = timer
-	if s.resting == nil {
-		s.resting = map[*rest]bool{}
-	}
-	s.resting[r] = true
-	s.keepOneAwakeLocked()
+	ready   bool
+	length  time.Duration             // of the last rest, or 0 if it has taken a call since
+	timer   *time.Timer               // nil while it is awake
+	onTrial bool                      // why it rests
+	held    []func(balancer.DoneInfo) // each ends one pick
 }
 
 // hold takes over a pick, and reports true, if its node rests.
 func (s *rests) hold(r *rest, done func(balancer.DoneInfo)) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.timer == nil {
-		return false
+	if r.timer != nil {
+		r.held = append(r.held, done)
+		return true
 	}
-	r.held = append(r.held, done)
-	return true
+	if r.length > 0 && len(s.resting)+1 < s.ready {
+		s.restLocked(r, trialLength)
+		r.onTrial = true
+	}
+	return false
+}
+
+// refused rests a node, for twice as long as last time if it has taken no call since.
+func (s *rests) refused(r *rest) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.onTrial {
+		s.wakeLocked(r)
+	}
+	if r.ready && r.timer == nil {
+		r.length = min(max(firstRest, 2*r.length), longestRest)
+		s.restLocked(r, r.length)
+		s.keepOneAwakeLocked()
+	}
+}
+
+func (s *rests) served(r *rest) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r.length = 0
+	if r.onTrial {
+		s.wakeLocked(r)
+	}
 }
 
 func (s *rests) setReady(r *rest, ready bool) {
@@ -77,16 +81,36 @@ func (s *rests) setReady(r *rest, ready bool) {
 	if r.ready == ready {
 		return
 	}
-	if r.ready = ready; ready {
+	r.ready, r.length = ready, 0 // what comes back may be a new process
+	if ready {
 		s.ready++
 		return
 	}
 	s.ready--
-	r.length.Store(0) // what comes back may be a new process
 	if r.timer != nil {
 		s.wakeLocked(r)
 	}
 	s.keepOneAwakeLocked()
+}
+
+func (s *rests) restLocked(r *rest, length time.Duration) {
+	var timer *time.Timer
+	timer = time.AfterFunc(length, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if r.timer != timer { // it was woken early, and this is not its rest
+			return
+		}
+		if r.onTrial {
+			r.length = 0
+		}
+		s.wakeLocked(r)
+	})
+	r.timer = timer
+	if s.resting == nil {
+		s.resting = map[*rest]bool{}
+	}
+	s.resting[r] = true
 }
 
 func (s *rests) keepOneAwakeLocked() {
@@ -102,6 +126,6 @@ func (s *rests) wakeLocked(r *rest) {
 	for _, done := range r.held {
 		done(balancer.DoneInfo{})
 	}
-	r.timer, r.held = nil, nil
+	r.timer, r.onTrial, r.held = nil, false, nil
 	delete(s.resting, r)
 }
