@@ -1,9 +1,13 @@
 // Server hashes passwords over HTTP, on a pool the size of GOMAXPROCS:
 //
-//	curl -d 'correct horse' http://127.0.0.1:8080/hash
+//	curl -d 'correct horse' -H 'X-Tenant: acme' http://127.0.0.1:8080/hash
 //
-// When it has more requests than it can answer in time, it answers the excess
-// with 503 and Retry-After. On SIGTERM or Ctrl-C it finishes those under way.
+// Tenants share the workers equally, and a request with "X-Priority: background"
+// waits for all others. When a tenant sends more than can be answered in time, the
+// excess gets 503 and Retry-After. On SIGTERM or Ctrl-C the server finishes the
+// requests under way.
+//
+// With -flood it floods itself, and prints a quiet tenant's latency.
 package main
 
 import (
@@ -35,13 +39,32 @@ const (
 	deadline    = 2 * time.Second
 )
 
-func hashPassword(_ context.Context, password string) (string, error) {
+// A client may lower its priority, but not raise it over other tenants'.
+var priorities = map[string]int{"": 0, "background": -1}
+
+type request struct {
+	password, tenant string
+	priority         int
+}
+
+type hashPool = tunny.PoolOf[request, string]
+
+// newPool lets a tenant hold all the workers but one, so that another's request
+// finds one free even when the first has filled the pool with abandoned jobs.
+func newPool(size int, hash func(context.Context, request) (string, error)) *hashPool {
+	return tunny.NewFuncOf(size, hash, tunny.WithShedding(), tunny.WithMaxWaiting(1000),
+		tunny.WithLanes(func(_ context.Context, r request) tunny.Lane {
+			return tunny.Lane{Key: r.tenant, Priority: r.priority, Limit: max(1, size-1)}
+		}))
+}
+
+func hashPassword(_ context.Context, r request) (string, error) {
 	salt := rand.Text()
-	key, err := pbkdf2.Key(sha256.New, password, []byte(salt), iterations, sha256.Size)
+	key, err := pbkdf2.Key(sha256.New, r.password, []byte(salt), iterations, sha256.Size)
 	return fmt.Sprintf("pbkdf2-sha256$%d$%s$%x", iterations, salt, key), err
 }
 
-func handler(pool *tunny.PoolOf[string, string]) http.HandlerFunc {
+func handler(pool *hashPool, deadline time.Duration) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		password, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxPassword))
 		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
@@ -52,10 +75,16 @@ func handler(pool *tunny.PoolOf[string, string]) http.HandlerFunc {
 			http.Error(w, "send the password as the request's body", http.StatusBadRequest)
 			return
 		}
+		priority, known := priorities[r.Header.Get("X-Priority")]
+		if !known {
+			http.Error(w, `X-Priority must be "background", or left out`, http.StatusBadRequest)
+			return
+		}
+		tenant := r.Header.Get("X-Tenant") // a real service takes it from the caller's credentials
 
 		ctx, cancel := context.WithTimeout(r.Context(), deadline)
 		defer cancel()
-		hash, err := pool.Process(ctx, string(password))
+		hash, err := pool.Process(ctx, request{string(password), tenant, priority})
 		switch {
 		case err == nil:
 			fmt.Fprintln(w, hash)
@@ -70,9 +99,9 @@ func handler(pool *tunny.PoolOf[string, string]) http.HandlerFunc {
 }
 
 // serve answers on listener until ctx ends, and then stops gracefully.
-func serve(ctx context.Context, listener net.Listener, pool *tunny.PoolOf[string, string]) error {
+func serve(ctx context.Context, listener net.Listener, pool *hashPool) error {
 	mux := http.NewServeMux()
-	mux.Handle("POST /hash", handler(pool))
+	mux.Handle("POST /hash", handler(pool, deadline))
 	server := &http.Server{Handler: mux, ReadTimeout: deadline, IdleTimeout: time.Minute}
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -91,22 +120,29 @@ func serve(ctx context.Context, listener net.Listener, pool *tunny.PoolOf[string
 	return group.Wait()
 }
 
-func run(port int) error {
+func run(port int, flood bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
 	if err != nil {
 		return err
 	}
-	fmt.Printf("POST a password to http://%s/hash\n", listener.Addr())
-	pool := tunny.NewFuncOf(runtime.GOMAXPROCS(0), hashPassword, tunny.WithShedding(), tunny.WithMaxWaiting(1000))
-	return serve(ctx, listener, pool)
+	url := fmt.Sprintf("http://%s/hash", listener.Addr())
+	fmt.Println("POST a password to", url)
+	if flood {
+		go func() {
+			defer stop()
+			showFlood(ctx, url)
+		}()
+	}
+	return serve(ctx, listener, newPool(runtime.GOMAXPROCS(0), hashPassword))
 }
 
 func main() {
 	port := flag.Int("port", 8080, "the port on 127.0.0.1, or 0 for any")
+	flood := flag.Bool("flood", false, "flood the server as one tenant, print another's latency, and stop")
 	flag.Parse()
-	if err := run(*port); err != nil {
+	if err := run(*port, *flood); err != nil {
 		log.Fatal(err)
 	}
 }

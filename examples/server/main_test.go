@@ -15,9 +15,9 @@ import (
 	"github.com/tunny/tunny"
 )
 
-func post(pool *tunny.PoolOf[string, string], body string) *httptest.ResponseRecorder {
+func post(pool *hashPool, body string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	handler(pool)(w, httptest.NewRequest(http.MethodPost, "/hash", strings.NewReader(body)))
+	handler(pool, deadline)(w, httptest.NewRequest(http.MethodPost, "/hash", strings.NewReader(body)))
 	return w
 }
 
@@ -29,6 +29,14 @@ func TestAPasswordIsHashedUnlessItIsMissingOrTooLong(t *testing.T) {
 		assert.Equal(t, http.StatusBadRequest, post(pool, "").Code)
 		assert.Equal(t, http.StatusRequestEntityTooLarge, post(pool, strings.Repeat("x", maxPassword+1)).Code)
 	})
+}
+
+func TestAnUnknownPriorityIsRefused(t *testing.T) {
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/hash", strings.NewReader("secret"))
+	r.Header.Set("X-Priority", "urgent")
+	handler(nil, deadline)(w, r)
+	assert.Equal(t, http.StatusBadRequest, w.Code)
+	assert.Contains(t, w.Body.String(), "X-Priority")
 }
 
 func TestARequestThatGetsNoWorkerIsToldToRetry(t *testing.T) {
@@ -48,7 +56,7 @@ func TestStoppingFinishesTheRequestUnderWay(t *testing.T) {
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	pool := tunny.NewFuncOf(1, func(context.Context, string) (string, error) {
+	pool := tunny.NewFuncOf(1, func(context.Context, request) (string, error) {
 		stop()
 		for { // until the server has begun to stop
 			conn, err := net.Dial("tcp", listener.Addr().String())
