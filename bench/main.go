@@ -58,6 +58,7 @@ var parts = []struct {
 		return printed(machine + headlineTable(outcomes) + speedTables(outcomes)), drawRatios(outcomes, filepath.Join(*docs, "ratios.png"))
 	}},
 	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
+	{"loads", measureLoads},
 	{"overload", func() (string, error) {
 		curves := measureOverload(2*time.Second, func(c curve) { fmt.Print(c.row()) })
 		return overloadTable(curves), drawOverload(curves, filepath.Join(*docs, "overload.png"))

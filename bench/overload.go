@@ -14,29 +14,47 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/internal/loadtest"
 )
 
 const (
 	meanJob      = 5 * time.Millisecond
 	callDeadline = 100 * time.Millisecond
-	sheddingName = "ours, WithShedding"
+	noOptionName = "ours, no option"
 )
 
 var loads = []float64{0.7, 1, 2, 10}
 
-// traffic is a kind of job. Jobs do not watch their context.
+// traffic is a kind of job and of caller. Jobs do not watch their context.
 type traffic struct {
-	times string // even, uneven or changing
-	onCPU bool
+	times  loadtest.Times
+	onCPU  bool
+	caller loadtest.Caller
 }
 
-var traffics = []traffic{{"even", false}, {"uneven", false}, {"changing", false}, {"even", true}, {"uneven", true}, {"changing", true}}
+// changing jobs are even, and four times as long for the middle third of a run.
+const changing loadtest.Times = "changing"
+
+var traffics = []traffic{
+	{loadtest.Even, false, loadtest.HasDeadline},
+	{loadtest.Even, false, loadtest.HangsUp},
+	{loadtest.Bimodal, false, loadtest.HasDeadline},
+	{changing, false, loadtest.HasDeadline},
+	{loadtest.Even, true, loadtest.HasDeadline},
+	{loadtest.Even, true, loadtest.HangsUp},
+	{loadtest.Bimodal, true, loadtest.HasDeadline},
+	{changing, true, loadtest.HasDeadline},
+}
 
 func (t traffic) String() string {
+	name := string(t.times) + ", sleeping"
 	if t.onCPU {
-		return t.times + ", CPU-bound"
+		name = string(t.times) + ", CPU-bound"
 	}
-	return t.times + ", sleeping"
+	if t.caller == loadtest.HangsUp {
+		name += "; callers hang up"
+	}
+	return name
 }
 
 func (t traffic) workers() int {
@@ -57,12 +75,10 @@ func (t traffic) do(d time.Duration) {
 // draw returns the time of a job that arrives at the given share of a run, and
 // the mean at that point.
 func (t traffic) draw(r *rand.Rand, progress float64) (job, mean time.Duration) {
-	switch {
-	case t.times == "uneven" && r.IntN(10) == 0:
-		return meanJob * 11 / 2, meanJob
-	case t.times == "uneven":
-		return meanJob / 2, meanJob
-	case t.times == "changing" && int(3*progress) == 1:
+	if t.times != changing {
+		return t.times.Draw(r, meanJob), meanJob
+	}
+	if int(3*progress) == 1 {
 		return 4 * meanJob, 4 * meanJob
 	}
 	return meanJob, meanJob
@@ -94,29 +110,26 @@ func (t traffic) capacity(runTime time.Duration) float64 {
 	return float64(done.Load()) / float64(time.Since(begin))
 }
 
-// A server runs jobs for callers that have deadlines.
+// A server runs jobs for callers that may leave.
 type server struct {
 	name string
-	open func(traffic) (call func(context.Context, time.Duration) error, shut func())
+	open func(traffic) (call loadtest.Server, shut func())
 }
 
 func ourServer(name string, opts ...tunny.Option) server {
-	return server{name, func(t traffic) (func(context.Context, time.Duration) error, func()) {
+	return server{name, func(t traffic) (loadtest.Server, func()) {
 		p := tunny.NewFuncOf(t.workers(), func(_ context.Context, job time.Duration) (struct{}, error) {
 			t.do(job)
 			return struct{}{}, nil
 		}, opts...)
-		return func(ctx context.Context, job time.Duration) error {
-			_, err := p.Process(ctx, job)
-			return err
-		}, p.Close
+		return loadtest.Through(p), p.Close
 	}}
 }
 
 var servers = []server{
-	ourServer(sheddingName, tunny.WithShedding()),
-	ourServer("ours, default"),
-	{jeffailName, func(t traffic) (func(context.Context, time.Duration) error, func()) {
+	ourServer(noOptionName),
+	ourServer("ours, WithShedding", tunny.WithShedding()),
+	{jeffailName, func(t traffic) (loadtest.Server, func()) {
 		p := jeffail.NewFunc(t.workers(), func(job any) any {
 			t.do(job.(time.Duration))
 			return nil
@@ -126,7 +139,7 @@ var servers = []server{
 			return err
 		}, p.Close
 	}},
-	{"pond", func(t traffic) (func(context.Context, time.Duration) error, func()) {
+	{"pond", func(t traffic) (loadtest.Server, func()) {
 		p := pond.NewPool(t.workers())
 		return func(ctx context.Context, job time.Duration) error {
 			task := p.Submit(func() {
@@ -141,7 +154,7 @@ var servers = []server{
 			return ctx.Err()
 		}, p.StopAndWait
 	}},
-	{"semaphore", func(t traffic) (func(context.Context, time.Duration) error, func()) {
+	{"semaphore", func(t traffic) (loadtest.Server, func()) {
 		sem := semaphore.NewWeighted(int64(t.workers()))
 		return func(ctx context.Context, job time.Duration) error {
 			if err := sem.Acquire(ctx, 1); err != nil {
@@ -157,37 +170,26 @@ var servers = []server{
 // A trial is one server under one load.
 type trial struct {
 	inTime  float64 // job time that went into answers in time, as a share of capacity
-	refused int64
+	refused int
 }
 
 // offer sends calls at even intervals, whatever becomes of earlier ones. Each
-// deadline counts from when the call was due, and the caller's clock judges it.
+// caller's patience counts from when the call was due, and its own clock judges it.
 func offer(s server, t traffic, load, capacity float64, runTime time.Duration) trial {
-	call, shut := s.open(t)
+	serve, shut := s.open(t)
 	defer shut()
-	var useful, refused atomic.Int64
-	var callers sync.WaitGroup
-	r, begin := rand.New(rand.NewPCG(1, 1)), time.Now()
 	// The first deadline's worth is left out: until then no pool has a backlog.
-	from, until := begin.Add(callDeadline), begin.Add(callDeadline+runTime)
-	for due := begin; due.Before(until); {
-		job, mean := t.draw(r, float64(due.Sub(from))/float64(runTime))
-		time.Sleep(time.Until(due))
-		deadline := due.Add(callDeadline)
-		callers.Go(func() {
-			ctx, cancel := context.WithDeadline(background, deadline)
-			defer cancel()
-			err := call(ctx, job)
-			if now := time.Now(); err == nil && now.Before(deadline) && now.After(from) && now.Before(until) {
-				useful.Add(int64(job))
-			} else if errors.Is(err, tunny.ErrOverloaded) {
-				refused.Add(1)
-			}
-		})
-		due = due.Add(time.Duration(float64(mean) / capacity / load))
+	from, until := callDeadline, callDeadline+runTime
+	r := rand.New(rand.NewPCG(1, 1))
+	var calls loadtest.Calls
+	for due := time.Duration(0); due < until; {
+		job, mean := t.draw(r, float64(due-from)/float64(runTime))
+		calls = append(calls, loadtest.Call{At: due, Job: job, Patience: callDeadline, Caller: t.caller})
+		due += time.Duration(float64(mean) / capacity / load)
 	}
-	callers.Wait()
-	return trial{float64(useful.Load()) / float64(runTime) / capacity, refused.Load()}
+	calls = calls.Offer(serve)
+	refused := calls.Where(func(c loadtest.Call) bool { return errors.Is(c.Err, tunny.ErrOverloaded) })
+	return trial{loadtest.Traffic{Size: 1, For: until}.Goodput(calls, from) / capacity, len(refused)}
 }
 
 // A curve is a server's trials, one for each of loads.
@@ -197,23 +199,17 @@ type curve struct {
 	trials  []trial
 }
 
-// measureOverload tries shedding on all traffics, and the other servers on the
-// first. Each trial is the median of three, beside a fresh measure of capacity.
+// measureOverload tries a pool with no option on all traffics, and the other
+// servers on the first. Each curve gets a fresh measure of capacity.
 func measureOverload(runTime time.Duration, progress func(curve)) (curves []curve) {
 	for _, t := range traffics {
 		for _, s := range servers {
-			if s.name != sheddingName && t != traffics[0] {
+			if s.name != noOptionName && t != traffics[0] {
 				continue
 			}
-			c := curve{server: s.name, traffic: t}
+			c, capacity := curve{server: s.name, traffic: t}, t.capacity(runTime/3)
 			for _, load := range loads {
-				var shares []float64
-				var refused int64
-				for range 3 {
-					tr := offer(s, t, load, t.capacity(runTime/4), runTime)
-					shares, refused = append(shares, tr.inTime), refused+tr.refused
-				}
-				c.trials = append(c.trials, trial{median(shares), refused})
+				c.trials = append(c.trials, offer(s, t, load, capacity, runTime))
 			}
 			progress(c)
 			curves = append(curves, c)
