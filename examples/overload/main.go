@@ -1,5 +1,5 @@
 // Overload offers a pool more and more calls, and prints how many it answers in
-// time, with and without shedding.
+// time: as it comes, and when it is made to serve them in order of arrival.
 package main
 
 import (
@@ -48,8 +48,8 @@ func answeredInTime(load float64, opts ...tunny.Option) int {
 
 func main() {
 	fmt.Println("Answers in time, as a share of capacity")
-	fmt.Println(" load  default  WithShedding")
+	fmt.Println(" load  no option  WithStrictOrder")
 	for _, load := range []float64{0.7, 1, 2, 10} {
-		fmt.Printf("%4gx  %6d%%  %11d%%\n", load, answeredInTime(load), answeredInTime(load, tunny.WithShedding()))
+		fmt.Printf("%4gx  %8d%%  %14d%%\n", load, answeredInTime(load), answeredInTime(load, tunny.WithStrictOrder()))
 	}
 }
