@@ -99,6 +99,11 @@ func (w *workerWrapper[In, Out]) checkDeadline() {
 // abandonLocked settles the job under inspection with reason or, if that is nil,
 // with its context's error.
 func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
+	worker, _ := w.worker.(interrupter)
+	w.abandonWithLocked(reason, worker)
+}
+
+func (w *workerWrapper[In, Out]) abandonWithLocked(reason error, toInterrupt interrupter) {
 	p := w.pool
 	j, bounded, r := w.job, w.timeout, result[Out]{ran: true, started: w.started}
 	if j.context == batchContext {
@@ -108,25 +113,26 @@ func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
 		_, item := w.ticket.Streak()
 		w.part.load(&j, item)
 	}
-	w.noteWhoLeft(reason)
+	if reason != ErrJobTimedOut || w.deadline == j.deadline { //nolint:errorlint // the pool's own, unwrapped
+		w.ticket.CallerLeft()
+	}
 	a := &abandonment{settled: make(chan struct{}), stall: w.watchForStall(&JobError{Input: j.in, Err: ErrStalled})}
-	worker, interruptible := w.worker.(interrupter)
-	if interruptible {
+	if toInterrupt != nil {
 		a.interrupted = make(chan struct{})
 	}
 	w.abandonment = a
 	w.state.set(abandoned)
 	p.abandoned++
 
-	p.hooks.spawn(p.cfg.observed(), func() {
+	p.hooks.spawn(func() {
 		defer close(a.settled)
 		if a.reason = reason; reason == nil {
 			a.reason = cancelReason(j.ctx)
 		} else if p.halted.Load() && bounded != nil {
 			defer bounded.End(&reason) // last, so that a batch fails with the reason
 		}
-		if interruptible {
-			startAndWaitUpTo(hookGrace, func() { p.hooks.interrupt(worker, a) })
+		if toInterrupt != nil {
+			startAndWaitUpTo(hookGrace, func() { p.hooks.interrupt(toInterrupt, a) })
 		}
 		r.failure = failure{Cancelled, a.reason}
 		p.settle(&j, &r, nil)
@@ -142,20 +148,6 @@ func (h *hooks) interrupt(worker interrupter, a *abandonment) {
 			a.crashed = false
 		})
 	})
-}
-
-// noteWhoLeft tells the backlog of a wasted job, unless it was the pool that gave it up.
-func (w *workerWrapper[In, Out]) noteWhoLeft(reason error) {
-	if reason != ErrJobTimedOut || w.deadline == w.job.deadline { //nolint:errorlint // the pool's own, unwrapped
-		w.ticket.CallerLeft()
-	}
-}
-
-// noteWaste follows a job that ended too late for its caller, for whatever reason.
-func (w *workerWrapper[In, Out]) noteWaste(reason error) {
-	if w.noteWhoLeft(reason); w.broken {
-		w.ticket.Lose(time.Duration(w.pool.buildTime.Load()))
-	}
 }
 
 // expired returns the reason why a job that has returned is too late, if it is.
@@ -174,15 +166,12 @@ func (w *workerWrapper[In, Out]) missedDeadline() bool {
 	return ok && time.Until(deadline) <= 0
 }
 
-// overrule replaces what a job returned, too late, with the reason.
-func (w *workerWrapper[In, Out]) overrule(r *result[Out], reason error) {
-	late := *r
-	r.fail(failure{Cancelled, reason})
-	r.late = true
-	if late.err != nil {
-		w.noteCutShort()
-	} else {
-		w.pool.discard(late.out)
+// abandonEnded abandons a job that has just returned, too late, unless someone else has.
+func (w *workerWrapper[In, Out]) abandonEnded(reason error) {
+	w.pool.mu.Lock()
+	defer w.pool.unlock()
+	if w.inspectLocked() {
+		w.abandonWithLocked(reason, nil)
 	}
 }
 
@@ -191,6 +180,7 @@ func (w *workerWrapper[In, Out]) overrule(r *result[Out], reason error) {
 func (w *workerWrapper[In, Out]) noteCutShort() {
 	if r := &w.pool.recipe; r.ctor != nil && !r.classic && !w.pool.cfg.reuseAfterCancel {
 		w.broken = true
+		w.ticket.Lose(time.Duration(w.pool.buildTime.Load()))
 	}
 }
 
@@ -219,11 +209,11 @@ func (w *workerWrapper[In, Out]) finishAbandoned(r *result[Out]) step {
 	w.state.set(settling)
 	p.abandoned--
 	p.mu.Unlock()
-	if r.outcome == Cancelled || r.outcome == Panicked { // overruled already, or there is no result
-		r.fail(failure{Cancelled, a.reason})
+	if r.outcome == Succeeded {
+		p.discard(r.out)
 	} else {
-		w.overrule(r, a.reason)
+		w.noteCutShort()
 	}
-	w.noteWaste(a.reason)
+	r.fail(failure{Cancelled, a.reason})
 	return w.moveOn(true)
 }

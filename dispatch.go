@@ -117,9 +117,12 @@ func (w *workerWrapper[In, Out]) prepareToGetReady() step {
 	}
 	p.mu.Lock()
 	w.checkInLocked()
-	w.mustLeaveLocked()
+	replaced := w.aged || w.member.Dismissed()
+	if w.mustLeaveLocked() {
+		w.cancel() // Ready follows even the last job, but must not hold up a shrink
+	}
 	p.unlock()
-	if w.state.isSummoned() {
+	if replaced {
 		return leave
 	}
 	return getReady
@@ -131,6 +134,7 @@ func (p *PoolOf[In, Out]) sendScoutLocked() {
 		p.scout.ringLocked()
 	} else if p.roster.Vacant() > 0 && p.recipe.shared == nil {
 		p.hireLocked(p.backlog.Demand())
+		p.updateAlertsLocked() // Demand may have found that a streak took the last job
 	}
 }
 

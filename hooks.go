@@ -87,15 +87,11 @@ func (h *hooks) awaitRoom() {
 }
 
 // spawn runs a chore on a goroutine that Close waits for.
-func (h *hooks) spawn(runsHooks bool, chore func()) {
+func (h *hooks) spawn(chore func()) {
 	h.count(1, 0)
 	go func() {
 		defer h.count(-1, 0)
-		if runsHooks {
-			h.insiders.Run(chore)
-		} else {
-			chore()
-		}
+		h.insiders.Run(chore)
 	}()
 }
 

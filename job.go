@@ -23,6 +23,7 @@ type terms[In, Out any] struct {
 	context  contextKind
 	call     bool // a blocking one
 	inline   bool
+	lentLane bool // see lendLane
 	awaited  bool // its owner may come straight back with another job
 	waited   bool // in the backlog, so its deadline may have passed
 	exempt   bool // from WithMaxWaiting and WithJobTimeout
@@ -71,7 +72,7 @@ func (p *PoolOf[In, Out]) label(j *terms[In, Out], ctx context.Context, in *In) 
 	if p.cfg.observed() {
 		j.arrived = p.now()
 		if p.laneOf != nil {
-			j.lane = new(lane)
+			j.lane, j.lentLane = p.lendLane(lane), true
 		}
 	}
 	return lane

@@ -34,3 +34,14 @@ func (p *PoolOf[In, Out]) findLane(ctx context.Context, in In) Lane {
 	must(lane.Limit >= 0, "WithLanes: a Lane's Limit is negative")
 	return lane
 }
+
+// lendLane returns a copy of lane for a job to keep until it is observed. A Lane
+// in every job would slow the pools that have none.
+func (p *PoolOf[In, Out]) lendLane(lane Lane) *Lane {
+	lent, ok := p.lanes.Get().(*Lane)
+	if !ok {
+		lent = new(Lane)
+	}
+	*lent = lane
+	return lent
+}

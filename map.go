@@ -53,7 +53,7 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 		}
 	}
 	if err := m.err(); err != nil {
-		p.hooks.insiders.Visit(m.discardResults)
+		p.hooks.insiders.Run(m.discardResults)
 		return nil, err
 	}
 	return m.outs, nil
@@ -101,7 +101,7 @@ func (m *mapping[In, Out]) start(done <-chan struct{}) <-chan struct{} {
 	}
 	for _, part := range parts {
 		all := backlog.Dropped[job[In, Out]]{Job: part.items.Job, Items: part.len()}
-		p.hooks.insiders.Visit(func() { p.settleDropped(&all, refusal) })
+		p.hooks.insiders.Run(func() { p.settleDropped(&all, refusal) })
 	}
 	return nil
 }

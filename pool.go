@@ -87,6 +87,7 @@ type recipe[In, Out any] struct {
 type caches struct {
 	hints   sync.Pool // of the workRequests that calls have used
 	waiters sync.Pool
+	lanes   sync.Pool
 }
 
 // An alert sends callers and workers to the pool's lock.
@@ -148,22 +149,28 @@ func later(now, d time.Duration) time.Duration { return now + min(d, never-now) 
 // unlock restores the invariants and releases mu. Whatever the section changed,
 // it need not work out whom that concerns.
 func (p *PoolOf[In, Out]) unlock() {
-	for n := p.backlog.Released(); n != nil; n = p.backlog.Released() {
-		if !n.IsProducer() {
-			n.Caller.refusal = failure{Rejected, ErrOverloaded}
-		}
-		n.Caller.wake()
-	}
 	if !p.roster.Steady() {
 		p.staffLocked()
 	}
 	if p.closed {
 		p.windDownLocked()
 	}
+	if p.backlog.MayRelease() {
+		p.wakeReleasedLocked()
+	}
 	if p.updateAlertsLocked()&alertWaiting != 0 && p.scout == nil {
 		p.sendScoutLocked()
 	}
 	p.mu.Unlock()
+}
+
+func (p *PoolOf[In, Out]) wakeReleasedLocked() {
+	for n := p.backlog.Released(); n != nil; n = p.backlog.Released() {
+		if !n.IsProducer() {
+			n.Caller.refusal = failure{Rejected, ErrOverloaded}
+		}
+		n.Caller.wake()
+	}
 }
 
 func (p *PoolOf[In, Out]) updateAlertsLocked() (alerts uint32) {

@@ -44,7 +44,7 @@ func (p *PoolOf[In, Out]) Renew(ctx context.Context) error {
 		return p.renew(ctx, generation)
 	}
 	if p.hooks.builders.HasCurrent() {
-		p.hooks.spawn(false, func() { _ = renew(context.Background()) }) // a failed attempt is reported anyway
+		p.hooks.spawn(func() { _ = renew(context.Background()) }) // a failed attempt is reported anyway
 		return nil
 	}
 	return renew(ctx)

@@ -45,9 +45,9 @@ func (f failure) isJobFault() bool {
 type result[Out any] struct {
 	out Out
 	failure
-	ran     bool
-	late    bool          // for its caller
-	started time.Duration // if it ran, and jobs are timed
+	ran      bool
+	cutShort bool          // though it was not abandoned
+	started  time.Duration // if it ran, and jobs are timed
 }
 
 func (r *result[Out]) fail(f failure) {
@@ -120,6 +120,10 @@ func (p *PoolOf[In, Out]) observe(j *job[In, Out], r *result[Out], toDeliver err
 	if j.lane != nil {
 		info.Lane = *j.lane
 	}
+	if j.lentLane {
+		*j.lane = Lane{}
+		p.lanes.Put(j.lane)
+	}
 	exited := true
 	defer func() {
 		if exited && j.owner != nil { // an observer called runtime.Goexit
@@ -151,7 +155,7 @@ func (p *PoolOf[In, Out]) discardHook() func(Out) {
 func (p *PoolOf[In, Out]) refuse(j *terms[In, Out], f failure) error {
 	refused := job[In, Out]{terms: *j}
 	refused.owner = nil
-	p.hooks.insiders.Visit(func() { p.settle(&refused, &result[Out]{failure: f}, nil) })
+	p.hooks.insiders.Run(func() { p.settle(&refused, &result[Out]{failure: f}, nil) })
 	return f.err
 }
 
@@ -175,7 +179,7 @@ func (p *PoolOf[In, Out]) dropLocked(dropped []backlog.Dropped[job[In, Out]], f 
 }
 
 func (p *PoolOf[In, Out]) settleInBackground(dropped []backlog.Dropped[job[In, Out]], f failure) {
-	p.hooks.spawn(p.cfg.observed(), func() {
+	p.hooks.spawn(func() {
 		defer func() {
 			if len(dropped) > 0 { // an observer called runtime.Goexit
 				p.settleInBackground(dropped[1:], f)

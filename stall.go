@@ -29,7 +29,7 @@ func (w *workerWrapper[In, Out]) watchForStall(report error) *stall {
 		if report == nil {
 			return
 		}
-		p.hooks.spawn(false, func() { p.hooks.report(report) })
+		p.hooks.spawn(func() { p.hooks.report(report) })
 		if p.cfg.stallTimeout > 0 {
 			p.roster.Stalled(w.member, report)
 		}

@@ -169,7 +169,7 @@ func (s *stream[In, Out]) end(item streamed[Out], ok bool) {
 	}
 	for ; ok && item.kind < streamRefusal; item, ok = s.window.Take() {
 		if item.err == nil {
-			s.pool.hooks.insiders.Visit(func() { s.pool.discard(item.out) })
+			s.pool.hooks.insiders.Run(func() { s.pool.discard(item.out) })
 		}
 	}
 }

@@ -112,10 +112,9 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 	// A job that saw its context end may have returned early, ahead of whoever is
 	// about to abandon it. That must not pass for its answer.
 	if err := w.expired(); err != nil {
-		w.overrule(r, err)
-	} else if r.err != nil && w.missedDeadline() {
-		r.late = true
-		w.noteCutShort()
+		w.abandonEnded(err)
+	} else if r.err != nil {
+		r.cutShort = w.missedDeadline()
 	}
 	returned = true
 	return w.finish(r)
@@ -173,8 +172,9 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 	if w.sprints {
 		w.part.load(&w.job, w.ticket.Item)
 	}
-	if r.late {
-		w.noteWaste(r.err)
+	if r.cutShort {
+		w.noteCutShort()
+		w.ticket.CallerLeft()
 	}
 	return w.pool.settle(&w.job, r, w)
 }

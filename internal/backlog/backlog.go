@@ -243,6 +243,11 @@ func (b *Backlog[J, W]) callLeft(w *Waiter[J, W]) {
 	w.lane = nil
 }
 
+// MayRelease reports whether Released is worth asking.
+func (b *Backlog[J, W]) MayRelease() bool {
+	return b.released.Len() > 0 || b.blocked > 0 && b.waking == 0
+}
+
 // Released returns a waiter that must be told that its wait is over, or nil: a
 // producer whose job is now accepted, or a call that was shed.
 func (b *Backlog[J, W]) Released() *Waiter[J, W] {

@@ -1,90 +1,80 @@
-// Package goroutine tells whether the running goroutine is one of a set. That can
-// take microseconds, so it is for goroutines that are about to block.
+// Package goroutine tells whether the running goroutine is one of a set.
+//
+// Go gives out a goroutine's number only in a printed stack trace, which costs
+// microseconds, and every worker would have to ask for its own. So a Set spells its
+// own number in a few stack frames instead. That costs nanoseconds, and only whoever
+// asks, on the way to blocking, pays for a walk of its stack.
 package goroutine
 
 import (
-	"bytes"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 )
 
+var sets atomic.Uint64
+
 // Set is a set of goroutines, which may be used from any. The zero value is empty.
 type Set struct {
-	mu    sync.Mutex
-	depth map[uint64]int // of calls of Run, by the goroutine's number
-
-	visitors atomic.Int64
+	number atomic.Uint64
+	once   sync.Once
+	frames []uintptr // those that Run leaves on the stack
 }
 
 // Run calls f, with the running goroutine in s until f ends.
+//
+//go:noinline
 func (s *Set) Run(f func()) {
-	id := number()
-	s.add(id, 1)
-	defer s.add(id, -1)
-	markRun(f)
-}
-
-// Visit is Run for a goroutine whose stack may be deep, and so costly to print. In
-// return, while s has any visitor, it takes those of every Set for its own.
-func (s *Set) Visit(f func()) {
-	s.visitors.Add(1)
-	defer s.visitors.Add(-1)
-	markVisit(f)
-}
-
-func (s *Set) add(id uint64, n int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.depth == nil {
-		s.depth = map[uint64]int{}
+	if s.number.Load() == 0 {
+		s.number.CompareAndSwap(0, sets.Add(1))
 	}
-	if s.depth[id] += n; s.depth[id] == 0 {
-		delete(s.depth, id)
+	spell(s.number.Load(), f)
+}
+
+// spell calls f from under one frame for each digit of n, in base 4. Each digit
+// calls from a line of its own, and so leaves a return address of its own.
+//
+//go:noinline
+func spell(n uint64, f func()) {
+	switch rest := n / 4; {
+	case n == 0:
+		f()
+	case n%4 == 0:
+		spell(rest, f)
+	case n%4 == 1:
+		spell(rest, f)
+	case n%4 == 2:
+		spell(rest, f)
+	default:
+		spell(rest, f)
 	}
 }
 
 // HasCurrent reports whether the running goroutine is in s.
 func (s *Set) HasCurrent() bool {
-	var pcs [64]uintptr
-	frames := pcs[:runtime.Callers(2, pcs[:])]
-	if s.visitors.Load() > 0 && slices.Contains(frames, visitPC) {
-		return true
+	s.once.Do(s.learnFrames)
+	var shallow [64]uintptr
+	stack := shallow[:]
+	n := runtime.Callers(2, stack)
+	for ; n == len(stack); n = runtime.Callers(2, stack) {
+		stack = make([]uintptr, 4*n)
 	}
-	if len(frames) < len(pcs) && !slices.Contains(frames, runPC) {
-		return false
+	for i := range n - len(s.frames) + 1 {
+		if slices.Equal(stack[i:i+len(s.frames)], s.frames) {
+			return true
+		}
 	}
-	id := number()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.depth[id] > 0
+	return false
 }
 
-// number returns the running goroutine's, which the runtime gives out only at the
-// head of a stack trace: "goroutine 18 [running]:".
-func number() (id uint64) {
-	var trace [32]byte
-	digits, _, _ := bytes.Cut(trace[len("goroutine "):runtime.Stack(trace[:], false)], []byte(" "))
-	for _, digit := range digits {
-		id = id*10 + uint64(digit-'0')
-	}
-	return id
-}
-
-// These leave a frame on the stack. To look for it is ten times as quick as to
-// print a trace.
-
-//go:noinline
-func markRun(f func()) { f() }
-
-//go:noinline
-func markVisit(f func()) { f() }
-
-var runPC, visitPC = frameOf(markRun), frameOf(markVisit)
-
-func frameOf(mark func(func())) uintptr {
-	var pc [1]uintptr
-	mark(func() { runtime.Callers(2, pc[:]) })
-	return pc[0]
+func (s *Set) learnFrames() {
+	s.Run(func() {
+		depth := 2 // Run's frame, and the one that calls this
+		for n := s.number.Load(); n > 0; n /= 4 {
+			depth++
+		}
+		s.frames = make([]uintptr, depth)
+		runtime.Callers(2, s.frames)
+	})
 }

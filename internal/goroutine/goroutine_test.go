@@ -31,14 +31,15 @@ func TestASetHasAGoroutineOnlyWhileItRunsThere(t *testing.T) {
 	assert.False(t, atDepth(200, s.HasCurrent))
 }
 
-func TestAVisitorIsInTheSetForItsVisit(t *testing.T) {
-	var s, other goroutine.Set
-	s.Visit(func() {
-		assert.True(t, s.HasCurrent())
-		assert.False(t, other.HasCurrent())
-		child := make(chan bool)
-		go func() { child <- s.HasCurrent() }()
-		assert.False(t, <-child)
-	})
-	assert.False(t, s.HasCurrent())
+func TestNoSetTakesAnothersGoroutineForItsOwn(t *testing.T) {
+	sets := make([]goroutine.Set, 300)
+	for i := range sets {
+		sets[i].Run(func() {
+			for j := range sets {
+				if has := sets[j].HasCurrent(); has != (i == j) {
+					assert.Failf(t, "wrong set", "running in %d, %d says %v", i, j, has)
+				}
+			}
+		})
+	}
 }

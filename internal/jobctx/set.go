@@ -1,11 +1,13 @@
 package jobctx
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 )
 
 // A Set makes the contexts of one pool that outlive their jobs. Jobs whose callers
@@ -24,7 +26,31 @@ type root struct{ context.Context }
 // links is apart from its Set, since callers' contexts keep it reachable.
 type links struct {
 	mu     sync.Mutex
-	byDone map[<-chan struct{}]*link
+	byDone map[<-chan struct{}]linkRef
+	added  int // since the last sweep
+}
+
+// A linkRef is strong until a sweep finds it. From then on only the caller's
+// context keeps the link, so one that is dropped and never cancelled leaks nothing.
+// Most links end before that, and are spared the cost of a weak pointer.
+type linkRef struct {
+	strong *link
+	weak   weak.Pointer[link]
+}
+
+func (r linkRef) get() *link { return cmp.Or(r.strong, r.weak.Value()) }
+
+const linksPerSweep = 64 // at least
+
+func (all *links) sweepLocked() {
+	all.added = 0
+	for done, ref := range all.byDone {
+		if l := ref.get(); l == nil {
+			delete(all.byDone, done)
+		} else if ref.strong != nil {
+			all.byDone[done] = linkRef{weak: weak.Make(l)}
+		}
+	}
 }
 
 // A link ends with one caller's context, or when the Set is cancelled.
@@ -131,7 +157,7 @@ func (s *Set) allLinks() *links {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.links == nil {
-		s.links = &links{byDone: map[<-chan struct{}]*link{}}
+		s.links = &links{byDone: map[<-chan struct{}]linkRef{}}
 		// Closing a pool must not end contexts that results depend on, nor may a
 		// long-lived context collect a link from each pool that ever served it.
 		runtime.AddCleanup(s, func(all *links) {
@@ -148,7 +174,7 @@ func (s *Set) allLinks() *links {
 func (all *links) find(done <-chan struct{}) *link {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	return all.byDone[done]
+	return all.byDone[done].get()
 }
 
 func (all *links) add(caller context.Context, done <-chan struct{}) *link {
@@ -159,9 +185,12 @@ func (all *links) add(caller context.Context, done <-chan struct{}) *link {
 	b.link.Context, b.link.cancel = context.WithCancel(b)
 
 	all.mu.Lock()
-	first := all.byDone[done]
+	first := all.byDone[done].get()
 	if first == nil {
-		all.byDone[done] = &b.link
+		if all.added++; all.added > linksPerSweep+len(all.byDone)/4 {
+			all.sweepLocked()
+		}
+		all.byDone[done] = linkRef{strong: &b.link}
 	}
 	all.mu.Unlock()
 	if first != nil {
@@ -183,8 +212,10 @@ func (all *links) remove(done <-chan struct{}) {
 func (all *links) takeAll() (taken []*link) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, l := range all.byDone {
-		taken = append(taken, l)
+	for _, ref := range all.byDone {
+		if l := ref.get(); l != nil {
+			taken = append(taken, l)
+		}
 	}
 	clear(all.byDone)
 	return taken

@@ -33,6 +33,8 @@ func (r *Roster) Renewing() bool { return r.renewal != nil }
 
 // HireSuccessor returns a successor to build, or nil. There is one at first, in
 // case the constructor is broken, and then up to an eighth of the size at a time.
+// It waits while more than size are leaving, or renewals in a row would pile up
+// workers that are slow to close.
 func (r *Roster) HireSuccessor() *Member {
 	n, most := r.renewal, 1
 	if n.proven {
@@ -40,7 +42,7 @@ func (r *Roster) HireSuccessor() *Member {
 	}
 	for n.err == nil && len(n.outdated) > 0 {
 		old := n.outdated[0]
-		if !old.Dismissed() && len(n.building) >= most {
+		if !old.Dismissed() && (len(n.building) >= most || r.Count(Leaving) > r.size) {
 			break
 		}
 		n.outdated[0], n.outdated = nil, n.outdated[1:]
