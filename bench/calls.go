@@ -101,6 +101,8 @@ func jeffailClassic(call classicCall) contender {
 
 type readyWorker func(int) int
 
+var _ tunny.WorkerOf[int, int] = readyWorker(nil)
+
 func (w readyWorker) Process(_ context.Context, i int) (int, error) { return w(i), nil }
 func (readyWorker) Ready(context.Context) error                     { return nil }
 

@@ -118,7 +118,7 @@ func comparisons() (all []comparison) {
 		return []shape{s.noted(withObserver), s.noted(withJobTimeout), s.noted(withMaxAge), s.noted(withReady)}
 	}
 	tiny := func(s shape) shape { return s.taking(tinyJob).aiming(2, 3) }
-	add("Go", false, []shape{tiny(few), tiny(three), tiny(many), tiny(crowded), tiny(both)}, ourGo, goPeers, plainChannel)
+	add("Go", false, []shape{tiny(few), tiny(three), tiny(many), tiny(crowded), tiny(both)}, ourGo, goPeers, plainGoroutines, plainChannel)
 	counted := three.noted(counting).aiming(2, 3)
 	add("Go", false, []shape{counted, counted.inBatchesOf(1000), counted.inBatchesOf(100_000)}, ourGo, goPeers[:1], plainChannel)
 	add("Go", false, []shape{few.taking(shortJob), both.taking(shortJob), busy(many), uneven(few), few.onProcs(1), both.onProcs(16), few.noted(unbuffered), crowded.noted(unbuffered)},

@@ -33,7 +33,10 @@ var entryPoints = []entryPoint{
 		_ = group.Wait()
 	}},
 	{"Streams", func(ctx context.Context, p *intPool) {
-		for range p.Stream(ctx, upTo(1)) {
+		for _, err := range p.Stream(ctx, upTo(1)) {
+			if err != nil {
+				return
+			}
 		}
 	}},
 }

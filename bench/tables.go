@@ -73,17 +73,17 @@ func speedTables(outcomes []outcome) string {
 
 // roughTable gives a figure for the rows that would have only dashes, as on a busy machine.
 func roughTable(outcomes []outcome) string {
-	var lines string
+	var lines strings.Builder
 	for _, o := range outcomes {
 		_, seenNear := o.at(near)
 		if _, seenFar := o.at(far); !seenNear && !seenFar {
-			lines += row(o.name(), fmt.Sprintf("%.2f", o.ratio()), fmt.Sprintf("%.0f", o.nanos(0)))
+			lines.WriteString(row(o.name(), fmt.Sprintf("%.2f", o.ratio()), fmt.Sprintf("%.0f", o.nanos(0))))
 		}
 	}
-	if lines == "" {
+	if lines.Len() == 0 {
 		return ""
 	}
-	return "\nThe cores were busy or kept moving during these rows. Over all their rounds, roughly:\n\n" + header("Row", "Ratio to the best peer", "Ours, ns") + lines
+	return "\nThe cores were busy or kept moving during these rows. Over all their rounds, roughly:\n\n" + header("Row", "Ratio to the best peer", "Ours, ns") + lines.String()
 }
 
 // headlineTable sets the rows that have a goal beside it.
