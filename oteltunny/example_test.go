@@ -7,6 +7,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/tunny/tunny"
 	"github.com/tunny/tunny/oteltunny"
@@ -44,4 +46,31 @@ func Example() {
 	// tunny.worker.idle
 	// tunny.job.waiting
 	// tunny.job.queued
+	// tunny.job.abandoned
+	// tunny.worker.replaced
+}
+
+func ExampleWithTracerProvider() {
+	recorder := tracetest.NewSpanRecorder() // or any exporter
+	provider := trace.NewTracerProvider(trace.WithSpanProcessor(recorder))
+
+	metrics, err := oteltunny.New("cubes", oteltunny.WithTracerProvider(provider))
+	if err != nil {
+		panic(err)
+	}
+	pool := tunny.NewFuncOf(4, func(_ context.Context, n int) (int, error) { return n * n * n, nil }, metrics.Observer())
+	defer pool.Close()
+
+	ctx, request := provider.Tracer("server").Start(context.Background(), "request")
+	fmt.Println(pool.Process(ctx, 3))
+	request.End()
+
+	for _, span := range recorder.Ended() {
+		fmt.Println(span.Name())
+	}
+	// Output:
+	// 27 <nil>
+	// tunny.wait
+	// tunny.run
+	// request
 }

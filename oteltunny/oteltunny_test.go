@@ -2,12 +2,9 @@ package oteltunny_test
 
 import (
 	"context"
-	"runtime"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
-	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,22 +16,40 @@ import (
 	"github.com/tunny/tunny/oteltunny"
 )
 
-type napPool = tunny.PoolOf[time.Duration, int]
-
-func nap(_ context.Context, d time.Duration) (int, error) {
-	time.Sleep(d)
-	return 0, nil
+// A task is a job that sleeps whatever its context says, and then ends as told.
+type task struct {
+	nap    time.Duration
+	err    error
+	panics bool
+	lane   tunny.Lane
 }
 
-func newProvider() (*metric.ManualReader, oteltunny.Option) {
+type taskPool = tunny.PoolOf[task, int]
+
+func doTask(_ context.Context, t task) (int, error) {
+	time.Sleep(t.nap)
+	if t.panics {
+		panic("kaboom")
+	}
+	return 0, t.err
+}
+
+var withTaskLanes = tunny.WithLanes(func(_ context.Context, t task) tunny.Lane { return t.lane })
+
+func newProvider(opts ...metric.Option) (*metric.ManualReader, oteltunny.Option) {
 	reader := metric.NewManualReader()
-	return reader, oteltunny.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(reader)))
+	return reader, oteltunny.WithMeterProvider(metric.NewMeterProvider(append(opts, metric.WithReader(reader))...))
 }
 
-func newPool(t require.TestingT, name string, size int, provider oteltunny.Option) *napPool {
-	metrics, err := oteltunny.New(name, provider)
+func newMetrics(t *testing.T, name string, opts ...oteltunny.Option) *oteltunny.Metrics {
+	metrics, err := oteltunny.New(name, opts...)
 	require.NoError(t, err)
-	pool := tunny.NewFuncOf(size, nap, metrics.Observer())
+	return metrics
+}
+
+// newPool returns an observed and watched pool, which its caller must close.
+func newPool(t *testing.T, metrics *oteltunny.Metrics, size int, opts ...tunny.Option) *taskPool {
+	pool := tunny.NewFuncOf(size, doTask, append(opts, metrics.Observer(), tunny.WithErrorHandler(func(error) {}))...)
 	require.NoError(t, oteltunny.Watch(metrics, pool))
 	return pool
 }
@@ -49,17 +64,13 @@ func collect(reader metric.Reader) map[string]float64 {
 	put := func(name string, attributes attribute.Set, value float64) {
 		words := []string{name}
 		for _, a := range attributes.ToSlice() {
-			words = append(words, a.Value.AsString())
+			words = append(words, a.Value.String())
 		}
 		values[strings.Join(words, " ")] = value
 	}
 	for _, scope := range all.ScopeMetrics {
 		for _, m := range scope.Metrics {
 			switch data := m.Data.(type) {
-			case metricdata.Gauge[int64]:
-				for _, p := range data.DataPoints {
-					put(m.Name, p.Attributes, float64(p.Value))
-				}
 			case metricdata.Sum[int64]:
 				for _, p := range data.DataPoints {
 					put(m.Name, p.Attributes, float64(p.Value))
@@ -75,64 +86,14 @@ func collect(reader metric.Reader) map[string]float64 {
 	return values
 }
 
-func TestGaugesFollowEachPoolByName(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		reader, provider := newProvider()
-		full, roomy := newPool(t, "full", 2, provider), newPool(t, "roomy", 5, provider)
-		defer full.Close()
-		defer roomy.Close()
-		for range 5 {
-			require.NoError(t, full.Go(t.Context(), time.Second))
-		}
-		require.NoError(t, roomy.Go(t.Context(), time.Second))
-		synctest.Wait()
-		go func() { _, _ = full.Process(context.Background(), 0) }()
-		synctest.Wait()
-		assert.Equal(t, map[string]float64{
-			"tunny.pool.size full": 2, "tunny.worker.busy full": 2, "tunny.worker.idle full": 0, "tunny.job.waiting full": 1, "tunny.job.queued full": 3,
-			"tunny.pool.size roomy": 5, "tunny.worker.busy roomy": 1, "tunny.worker.idle roomy": 4, "tunny.job.waiting roomy": 0, "tunny.job.queued roomy": 0,
-		}, collect(reader))
-	})
-}
-
-func TestAClosedPoolLeavesItsTotalsInSecondsAndNoGauge(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		reader, provider := newProvider()
-		pool := newPool(t, "p", 1, provider)
-		require.NoError(t, pool.Go(t.Context(), 3*time.Second))
-		synctest.Wait()
-		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-		defer cancel()
-		_, err := pool.Process(ctx, 0)
-		require.Error(t, err)
-		pool.Close()
-		assert.Equal(t, map[string]float64{
-			"tunny.jobs succeeded p": 1, "tunny.jobs cancelled p": 1,
-			"tunny.job.wait.duration count p": 2, "tunny.job.wait.duration sum p": 2,
-			"tunny.job.run.duration count p": 1, "tunny.job.run.duration sum p": 3,
-		}, collect(reader))
-		runtime.KeepAlive(pool)
-	})
-}
-
-func TestAClosedPoolIsCollected(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		reader, provider := newProvider()
-		pool := newPool(t, "p", 1, provider)
-		require.NoError(t, pool.Go(t.Context(), time.Second))
-		pool.Close()
-		pointer := weak.Make(pool)
-		synctest.Wait()
-		runtime.GC()
-		assert.Nil(t, pointer.Value())
-		assert.NotContains(t, collect(reader), "tunny.pool.size p")
-	})
-}
-
 func TestBadArgumentsAreNamed(t *testing.T) {
 	_, err := oteltunny.New("")
 	assert.ErrorContains(t, err, "name")
+	_, err = oteltunny.New("p", nil)
+	assert.ErrorContains(t, err, "nil Option")
 	_, err = oteltunny.New("p", oteltunny.WithMeterProvider(nil))
-	assert.ErrorContains(t, err, "provider")
+	assert.ErrorContains(t, err, "WithMeterProvider")
+	_, err = oteltunny.New("p", oteltunny.WithTracerProvider(nil))
+	assert.ErrorContains(t, err, "WithTracerProvider")
 	assert.ErrorContains(t, oteltunny.Watch[int, int](nil, nil), "pool")
 }

@@ -1,0 +1,31 @@
+//go:build !race
+
+package oteltunny_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/tunny/tunny"
+)
+
+// The race detector makes sync.Pool drop items, so allocations are counted without it.
+func TestAJobThatGetsNoSpanAllocatesNothing(t *testing.T) {
+	allocations := func(ctx context.Context, pool *taskPool, job task) float64 {
+		return testing.AllocsPerRun(2000, func() { _, _ = pool.Process(ctx, job) })
+	}
+	for name, opts := range map[string][]tunny.Option{"plain": nil, "lanes": {withTaskLanes}} {
+		t.Run(name, func(t *testing.T) {
+			observed, unobserved := newTraced(t, 1, opts...), tunny.NewFuncOf(1, doTask, opts...)
+			defer unobserved.Close()
+			contexts := contextsWithNoRecordingSpan(observed.provider)
+			contexts["past its limit"], _ = startRequest(observed.provider)
+			job := task{lane: tunny.Lane{Key: "acme", Priority: 1000}}
+			for name, ctx := range contexts {
+				assert.Zero(t, allocations(ctx, observed.taskPool, job)-allocations(ctx, unobserved, job), name)
+			}
+		})
+	}
+}
