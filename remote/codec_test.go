@@ -17,11 +17,20 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+
+	"github.com/tunny/tunny/remote"
 )
+
+// serveBare uses no pool, which would be slow to compile for so many types.
+func serveBare[In, Out any](t *testing.T, f func(context.Context, In) (Out, error)) *remote.Client[In, Out] {
+	conn := connect(t, func(s *grpc.Server) { remote.Register(s, "pool", bare[In, Out](f)) }, nil)
+	return remote.NewClient[In, Out](conn, "pool")
+}
 
 func roundTrip[T any](t *testing.T, in T) (out T, err error) {
 	synctest.Test(t, func(t *testing.T) {
-		client, _ := serve(t, echo[T])
+		client := serveBare(t, echo[T])
 		out, err = client.Process(t.Context(), in)
 	})
 	return out, err
@@ -43,8 +52,8 @@ func arrivesExactly[T any](t *testing.T, in T) {
 func isRefused[T any](t *testing.T, value T, why, typeName string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		sender, _ := serve(t, func(context.Context, T) (int, error) { return 0, nil })
-		receiver, _ := serve(t, func(context.Context, int) (T, error) { return value, nil })
+		sender := serveBare(t, func(context.Context, T) (int, error) { return 0, nil })
+		receiver := serveBare(t, func(context.Context, int) (T, error) { return value, nil })
 		for _, err := range []error{errOf(sender.Process(t.Context(), value)), errOf(receiver.Process(t.Context(), 0))} {
 			assert.ErrorContains(t, err, why)
 			assert.ErrorContains(t, err, typeName+")")

@@ -97,6 +97,25 @@ func TestAWorkerThatIsNoPoolIsCalledOnce(t *testing.T) {
 	})
 }
 
+// twoSteps does work of its own before it calls the pool that it embeds.
+type twoSteps struct {
+	*tunny.PoolOf[string, int]
+	first func()
+}
+
+func (w *twoSteps) Process(ctx context.Context, in string) (int, error) {
+	w.first()
+	return w.PoolOf.Process(ctx, in)
+}
+
+func TestAWorkerThatEmbedsAPoolIsCalledOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		n.serve(0, &twoSteps{n.pool(0, sleep(0, 0), tunny.WithMaxWaiting(0)), func() { n.jobs.Add(1) }})
+		assert.Same(t, tunny.ErrOverloaded, failsRunningOnce(t, n))
+	})
+}
+
 func TestAJobThatShutdownCutsShortIsNotSentAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNetwork(t)

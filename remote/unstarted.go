@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"reflect"
 	"sync/atomic"
 
 	"github.com/tunny/tunny"
@@ -20,9 +21,11 @@ type endedJobs struct{ failed, cancelled uint64 }
 
 // newStartWitness returns nil, which proves nothing, for a worker that is no pool.
 // Even one that embeds a pool may have done work of its own before the refusal.
-func newStartWitness[In, Out any](w tunny.WorkerOf[In, Out]) *startWitness {
-	pool, ok := w.(*tunny.PoolOf[In, Out])
-	if !ok {
+func newStartWitness(worker any) *startWitness {
+	// To name *tunny.PoolOf[In, Out] would compile a whole pool for every worker's types.
+	pool, ok := worker.(interface{ Stats() tunny.Stats })
+	t := reflect.TypeOf(worker)
+	if !ok || t.Kind() != reflect.Pointer || t.Elem().PkgPath() != reflect.TypeFor[tunny.Stats]().PkgPath() {
 		return nil
 	}
 	witness := &startWitness{stats: pool.Stats}
