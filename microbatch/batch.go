@@ -3,6 +3,7 @@ package microbatch
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"runtime/pprof"
 	"slices"
 	"time"
@@ -58,6 +59,11 @@ func (t *batch[In, Out]) send() {
 	var outs []Out
 	err := tunny.ErrWorkerClosed // as it stays if an inline job calls runtime.Goexit
 	defer func() {
+		// The pool recovers a job's panic, but not its lane function's, and this
+		// goroutine may have no caller to catch it.
+		if value := recover(); value != nil {
+			err = &tunny.PanicError{Value: value, Stack: debug.Stack()}
+		}
 		t.end(err)
 		t.answer(outs, err)
 	}()

@@ -64,6 +64,15 @@ func TestAPanicGoesToItsCallersAndTheBatcherLives(t *testing.T) {
 	})
 }
 
+func TestAPanicInTheLaneFunctionGoesToTheCaller(t *testing.T) {
+	eachContext(t, func(t *testing.T, ctx context.Context) {
+		r := newRig(t, 1, 2, timesTen, tunny.WithLanes(func(_ context.Context, ins []int) tunny.Lane { return tunny.Lane{Limit: 1 / ins[0]} }))
+		var panicked *tunny.PanicError
+		assert.ErrorAs(t, start(ctx, r, 0).wait(), &panicked)
+		assertServed(t, start(ctx, r, 1))
+	})
+}
+
 func TestGoexitFailsItsCallersAndTheBatcherLives(t *testing.T) {
 	eachContext(t, func(t *testing.T, ctx context.Context) {
 		assertFailed(t, tunny.ErrWorkerClosed, crashOnOne(ctx, t, runtime.Goexit, quiet)...)

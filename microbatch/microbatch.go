@@ -25,8 +25,8 @@ type Batcher[In, Out any] struct {
 	epoch    time.Time
 	spare    *sync.Pool // of calls; a pointer, or the runtime would keep the Batcher alive
 
-	// mu guards the rest, and what batches and calls say it does. No user code
-	// runs under it.
+	// mu guards the rest, and the fields of batch and call that are marked so. No
+	// user code runs under it.
 	//
 	// While calls are in line, one empty batch waits in the pool on their behalf,
 	// and the worker that gets it fills it. If the pool had no room for it, the
@@ -43,7 +43,8 @@ type Batcher[In, Out any] struct {
 // The job must return one result for each item, in the same order, and may fail
 // items singly with [Errors]. It may keep or change its input, and reuse the
 // slices that it returns. Its context has no caller's values or deadline, and
-// ends when all its callers have gone, not when it returns.
+// ends when all its callers have gone. As for any job of the pool, returning
+// ends it only under [tunny.WithJobTimeout].
 //
 // The pool may have other callers and other Batchers. Its statistics, options
 // and limits apply to batches, not to items.
@@ -93,7 +94,7 @@ func (b *Batcher[In, Out]) Process(ctx context.Context, in In) (out Out, err err
 	return out, err
 }
 
-// join puts c in line. If c is the first there, it returns a batch to be sent.
+// join puts c in line. If the line was empty, it returns a batch to be sent.
 func (b *Batcher[In, Out]) join(c *call[In, Out]) *batch[In, Out] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
