@@ -152,5 +152,5 @@ func comparisons() (all []comparison) {
 		s := shape{callers: 128, workers: 4, minCalls: 4, note: fmt.Sprintf("%d nodes, sleeping %v", nodes, nap)}
 		add("remote nodes", true, []shape{s}, ourCluster(ourName, nodes, nap), one(ourCluster("1 node", 1, nap)))
 	}
-	return all
+	return append(all, microbatchComparisons()...)
 }
