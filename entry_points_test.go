@@ -51,6 +51,12 @@ func entryPoints[In, Out any](goErrs func() error) map[string]entryPoint[In, Out
 			}
 			return bare(err)
 		},
+		"Stream2": func(ctx context.Context, p *pool, in In) (err error) {
+			for _, err = range p.Stream2(ctx, func(yield func(In, error) bool) { yield(in, nil) }) {
+				break
+			}
+			return bare(err)
+		},
 		"Go": func(ctx context.Context, p *pool, in In) error {
 			if err := p.Go(ctx, in); err != nil {
 				return err
@@ -72,7 +78,7 @@ type trial struct {
 
 // onEveryEntryPoint runs test through each way in, inline calls included.
 func onEveryEntryPoint(t *testing.T, test func(*testing.T, *trial), opts ...tunny.Option) {
-	for _, name := range []string{"Process", "inline", "Submit", "TrySubmit", "Go", "Group", "Map", "Stream"} {
+	for _, name := range []string{"Process", "inline", "Submit", "TrySubmit", "Go", "Group", "Map", "Stream", "Stream2"} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				errs, handler := handled()
@@ -239,7 +245,7 @@ func TestEveryEntryPointIsRefusedByAClosedPool(t *testing.T) {
 	onEveryEntryPoint(t, func(t *testing.T, tr *trial) {
 		tr.pool.Close()
 		assert.Same(t, tunny.ErrPoolNotRunning, tr.run(background, give(1)))
-		if tr.name != "Stream" { // which does not read its source, and so has no job to count
+		if tr.name != "Stream" && tr.name != "Stream2" { // which does not read its source, and so has no job to count
 			tr.requireEnded(t, tunny.Rejected, 0)
 		}
 	})

@@ -260,7 +260,7 @@ func (w *worker) Close() error {
 // A classicFactory builds classic workers whose payloads are tasks. A task's
 // context ends on Interrupt, and its error is its result.
 type classicFactory struct {
-	onBuild, onReady, onInterrupt func()
+	onBuild, onReady, onInterrupt, onTerminate func()
 
 	built, readied, interrupted, terminated atomic.Int64
 }
@@ -319,7 +319,10 @@ func (w *classicWorker) Interrupt() {
 	w.cancel()
 }
 
-func (w *classicWorker) Terminate() { w.f.terminated.Add(1) }
+func (w *classicWorker) Terminate() {
+	w.f.terminated.Add(1)
+	callHook(w.f.onTerminate)
+}
 
 // panicOf returns the error that f panics with.
 func panicOf(t *testing.T, f func()) (err error) {
