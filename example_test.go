@@ -6,8 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"testing/fstest"
 	"time"
 
 	"github.com/tunny/tunny"
@@ -141,6 +145,178 @@ func ExamplePoolOf_Stream() {
 	// 1 <nil>
 	// 0 job failed: strconv.Atoi: parsing "two": invalid syntax
 	// 3 <nil>
+}
+
+func ExamplePoolOf_Stream2() {
+	parser, squarer := tunny.NewFuncOf(2, parse), tunny.NewFuncOf(2, square)
+	defer parser.Close()
+	defer squarer.Close()
+
+	ctx := context.Background()
+	for n, err := range squarer.Stream2(ctx, parser.Stream(ctx, strings.FieldsSeq("2 three 4"))) {
+		fmt.Println(n, err)
+	}
+	// Output:
+	// 4 <nil>
+	// 0 job failed: strconv.Atoi: parsing "three": invalid syntax
+	// 16 <nil>
+}
+
+func ExampleWithReadAhead() {
+	var rendered atomic.Int64
+	pool := tunny.NewFuncOf(4, func(context.Context, int) ([]byte, error) {
+		rendered.Add(1)
+		return make([]byte, 1<<20), nil // too large to hold many of
+	}, tunny.WithReadAhead(2))
+	defer pool.Close()
+
+	var shown, mostAhead int64
+	for _, err := range pool.Stream(context.Background(), slices.Values(make([]int, 20))) {
+		if err != nil {
+			panic(err)
+		}
+		shown++
+		mostAhead = max(mostAhead, rendered.Load()-shown)
+	}
+	fmt.Println(shown, "frames; never more than 2 ahead:", mostAhead <= 2)
+	// Output: 20 frames; never more than 2 ahead: true
+}
+
+func ExampleNewTasks() {
+	pool := tunny.NewTasks(2)
+	defer pool.Close()
+
+	group := pool.Group(context.Background())
+	_ = group.Go(func(ctx context.Context) error { // Wait has any error from Go
+		<-ctx.Done() // the other task's failure ends this one
+		return ctx.Err()
+	})
+	_ = group.Go(func(context.Context) error { return errors.New("no such user") })
+	fmt.Println(group.Wait())
+	// Output: job failed: no such user
+}
+
+// A greeter keeps the greeting that it was built with.
+type greeter string
+
+func (g greeter) Process(_ context.Context, name string) (string, error) {
+	return string(g) + ", " + name, nil
+}
+
+func ExamplePoolOf_Renew() {
+	var setting atomic.Value
+	setting.Store("hello")
+	pool, err := tunny.NewOf(4, func(context.Context) (greeter, error) {
+		greeting := setting.Load().(string)
+		if greeting == "" {
+			return "", errors.New("no greeting is set")
+		}
+		return greeter(greeting), nil
+	}, tunny.WithErrorHandler(func(error) {}))
+	if err != nil {
+		panic(err)
+	}
+	defer pool.Close()
+
+	ctx := context.Background()
+	for _, greeting := range []string{"", "ahoy"} {
+		setting.Store(greeting)
+		if err := pool.Renew(ctx); err != nil {
+			fmt.Println("keeping the old workers:", err)
+		}
+		fmt.Println(pool.Process(ctx, "world"))
+	}
+	// Output:
+	// keeping the old workers: no greeting is set
+	// hello, world <nil>
+	// ahoy, world <nil>
+}
+
+// A session is a numbered connection to a server.
+type session struct{ number int64 }
+
+func (s *session) Process(ctx context.Context, query string) (string, error) {
+	if query == "slow" {
+		<-ctx.Done()
+		return "", ctx.Err()
+	}
+	return fmt.Sprint("session ", s.number), nil
+}
+
+func ExampleRetire() {
+	var opened atomic.Int64
+	var onDisconnect atomic.Value // stands for a client library's callback
+	pool, err := tunny.NewOf(1, func(ctx context.Context) (*session, error) {
+		onDisconnect.Store(func() { tunny.Retire(ctx) })
+		return &session{opened.Add(1)}, nil
+	})
+	if err != nil {
+		panic(err)
+	}
+	defer pool.Close()
+
+	fmt.Println(pool.Process(context.Background(), "ping"))
+	onDisconnect.Load().(func())() // the server hangs up between jobs
+	fmt.Println(pool.Process(context.Background(), "ping"))
+	// Output:
+	// session 1 <nil>
+	// session 2 <nil>
+}
+
+func ExampleWithReuseAfterCancel() {
+	var opened atomic.Int64
+	pool, err := tunny.NewOf(1, func(context.Context) (*session, error) {
+		return &session{opened.Add(1)}, nil
+	}, tunny.WithReuseAfterCancel(), tunny.WithJobTimeout(100*time.Millisecond))
+	if err != nil {
+		panic(err)
+	}
+	defer pool.Close()
+
+	_, err = pool.Process(context.Background(), "slow")
+	fmt.Println(err)
+	fmt.Println(pool.Process(context.Background(), "ping")) // without the option, session 2
+	// Output:
+	// job request timed out
+	// session 1 <nil>
+}
+
+func ExampleWithStallTimeout() {
+	never, reports := make(chan struct{}), make(chan error, 1)
+	pool := tunny.NewFuncOf(1, func(_ context.Context, host string) (string, error) {
+		if host == "black hole" {
+			<-never // a call that ignores its context
+		}
+		return "up", nil
+	}, tunny.WithJobTimeout(100*time.Millisecond), tunny.WithStallTimeout(10*time.Millisecond),
+		tunny.WithErrorHandler(func(err error) { reports <- err }))
+	defer close(never)
+	defer pool.Close() // which does not wait for a worker that was written off
+
+	_, err := pool.Process(context.Background(), "black hole")
+	fmt.Println(err)
+	if report, ok := errors.AsType[*tunny.JobError](<-reports); ok && errors.Is(report, tunny.ErrStalled) {
+		fmt.Println("stalled on", report.Input)
+	}
+	fmt.Println(pool.Process(context.Background(), "next door"))
+	fmt.Println(pool.Stats().Abandoned, "still running")
+	// Output:
+	// job request timed out
+	// stalled on black hole
+	// up <nil>
+	// 1 still running
+}
+
+func ExampleWithDiscard() {
+	pool := tunny.NewFuncOf(1, func(_ context.Context, name string) (fs.File, error) {
+		return fstest.MapFS{"notes.txt": {}}.Open(name)
+	}, tunny.WithDiscard(func(file fs.File) { fmt.Println("closing a file that nobody will get:", file.Close()) }))
+	defer pool.Close()
+
+	fmt.Println(pool.Map(context.Background(), []string{"notes.txt", "missing.txt"}))
+	// Output:
+	// closing a file that nobody will get: <nil>
+	// [] job failed: open missing.txt: file does not exist
 }
 
 func ExamplePoolOf_SetSize() {
