@@ -1,28 +1,36 @@
+//go:build !js
+
 // Subprocess gives each worker a long-lived child process: this program again,
-// turning lines to upper case. A child that hangs or is killed costs one job, and
-// its worker is replaced.
+// turning to upper case the lines that you type.
+//
+//   - The line "hang" or "die" costs one job, and that child is replaced.
+//   - A child that is killed while idle is replaced, and costs no job.
+//   - SIGHUP replaces every child, and costs no job.
 package main
 
 import (
 	"bufio"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"log"
+	"math"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
-	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/tunny/tunny"
 )
 
 type child struct {
-	cmd    *exec.Cmd
-	stdin  io.Writer
-	stdout *bufio.Reader
+	cmd       *exec.Cmd
+	questions *json.Encoder
+	answers   chan string // closed when the child has gone
 }
 
 // startChild ties the process to ctx, which ends when the worker is retired.
@@ -40,68 +48,103 @@ func startChild(ctx context.Context) (*child, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &child{cmd, stdin, bufio.NewReader(stdout)}, cmd.Start()
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	// A child that cannot start must fail here, so that a reload keeps the old ones.
+	output := json.NewDecoder(stdout)
+	if err := output.Decode(new(string)); err != nil {
+		return nil, errors.Join(fmt.Errorf("no greeting from the child: %w", err), cmd.Process.Kill(), cmd.Wait())
+	}
+	c := &child{cmd, json.NewEncoder(stdin), make(chan string)}
+	go c.listen(ctx, output)
+	log.Println("started child", cmd.Process.Pid)
+	return c, nil
+}
+
+// listen reads even between jobs, so it sees at once when the child dies.
+func (c *child) listen(ctx context.Context, output *json.Decoder) {
+	defer close(c.answers)
+	for answer := ""; output.Decode(&answer) == nil; {
+		c.answers <- answer
+	}
+	tunny.Retire(ctx)
 }
 
 func (c *child) Process(ctx context.Context, text string) (string, error) {
-	// Killing the child is the only way to end a read that it will never answer.
-	spare := context.AfterFunc(ctx, func() { _ = c.cmd.Process.Kill() })
-	answer, err := c.ask(text)
-	if !spare() {
-		err = ctx.Err()
-	}
-	if err != nil {
+	if err := c.questions.Encode(text); err != nil {
 		return "", fmt.Errorf("%w: %w", tunny.ErrWorkerBroken, err)
 	}
-	return answer, nil
-}
-
-// ask quotes the text, so that it is one line whatever it holds.
-func (c *child) ask(text string) (string, error) {
-	if _, err := fmt.Fprintf(c.stdin, "%q\n", text); err != nil {
-		return "", err
+	select {
+	case answer, ok := <-c.answers:
+		if !ok {
+			return "", fmt.Errorf("%w: the child died", tunny.ErrWorkerBroken)
+		}
+		return answer, nil
+	case <-ctx.Done():
+		// The pool replaces this worker, so a late answer reaches nobody.
+		return "", ctx.Err()
 	}
-	line, err := c.stdout.ReadString('\n')
-	if err != nil {
-		return "", err
-	}
-	return strconv.Unquote(strings.TrimSpace(line))
 }
 
 // Close reaps the child. Its exit status is of no interest: it was killed.
-func (c *child) Close() { _ = c.cmd.Wait() }
+func (c *child) Close() {
+	for range c.answers {
+	}
+	_ = c.cmd.Wait()
+}
 
 func beChild() {
-	for in := bufio.NewReader(os.Stdin); ; {
-		var text string
-		if _, err := fmt.Fscanf(in, "%q\n", &text); err != nil {
-			return
-		}
+	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	for text := "ready"; out.Encode(strings.ToUpper(text)) == nil && in.Decode(&text) == nil; {
 		switch text {
 		case "hang":
 			time.Sleep(time.Hour)
 		case "die":
 			os.Exit(1)
 		}
-		fmt.Printf("%q\n", strings.ToUpper(text))
 	}
 }
 
-func main() {
-	if slices.Contains(os.Args[1:], "child") {
-		beChild()
-		return
+func reloadOn(signals <-chan os.Signal, pool *tunny.PoolOf[string, string]) {
+	for range signals {
+		if err := pool.Renew(context.Background()); err != nil {
+			log.Println("reload failed:", err)
+		} else {
+			log.Println("reloaded")
+		}
 	}
-	pool, err := tunny.NewOf(2, startChild, tunny.WithJobTimeout(time.Second))
+}
+
+func serve() error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	// The stall timeout is for what no context ends: a write to a child that does not read.
+	pool, err := tunny.NewOf(2, startChild, tunny.WithJobTimeout(time.Second), tunny.WithStallTimeout(10*time.Second))
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
-	for _, text := range []string{"one", "hang", "two", "die", "three"} {
-		answer, err := pool.Process(context.Background(), text)
+	defer pool.Close()
+	go reloadOn(hangups, pool)
+	log.Printf("type some lines; to reload: kill -HUP %d", os.Getpid())
+
+	lines := bufio.NewScanner(os.Stdin)
+	lines.Buffer(nil, math.MaxInt)
+	for lines.Scan() {
+		answer, err := pool.Process(context.Background(), lines.Text())
 		if err != nil {
 			answer = "error: " + err.Error()
 		}
-		fmt.Printf("%-5s  %s\n", text, answer)
+		fmt.Printf("%-5s  %s\n", lines.Text(), answer)
 	}
-	pool.Close()
+	return lines.Err()
+}
+
+func main() {
+	log.SetFlags(0)
+	if slices.Contains(os.Args[1:], "child") {
+		beChild()
+	} else if err := serve(); err != nil {
+		log.Fatal(err)
+	}
 }
