@@ -70,7 +70,7 @@ func (w *workerWrapper[In, Out]) startClock() context.Context {
 	if p.recipe.classic { // never looks at its context
 		return w.job.ctx
 	}
-	w.timeout = jobctx.WithTimeout(w.job.ctx, p.epoch.Add(w.deadline), ErrJobTimedOut)
+	w.timeout = p.timeouts.With(w.job.ctx, w.deadline)
 	return w.timeout
 }
 
@@ -112,6 +112,7 @@ func (w *workerWrapper[In, Out]) abandonWithLocked(reason error, toInterrupt int
 	if w.sprints {
 		_, item := w.ticket.Streak()
 		w.part.load(&j, item)
+		w.endSprintLocked()
 	}
 	if reason != ErrJobTimedOut || w.deadline == j.deadline { //nolint:errorlint // the pool's own, unwrapped
 		w.ticket.CallerLeft()

@@ -16,9 +16,9 @@ type assignment[In, Out any] struct {
 	part    *mapPart[In, Out] // if they are items of a Map
 	sprints bool              // see mapPart.sprint
 
-	wanted, rung     bool // its goroutine is to dispatch; a bell is in jobChan
-	abandonment      *abandonment
-	inScope, inSpare list.Node[*workerWrapper[In, Out]]
+	wanted, rung                  bool // its goroutine is to dispatch; a bell is in jobChan
+	abandonment                   *abandonment
+	inScope, inSpare, inSprinters list.Node[*workerWrapper[In, Out]]
 }
 
 // dispatchLocked finds the next step of a worker that the caller holds.
@@ -43,6 +43,9 @@ func (w *workerWrapper[In, Out]) dispatchLocked() step {
 	if w.ticket.OfBatch() {
 		w.part, w.sprints = w.job.owner.(*mapPart[In, Out]), w.maySprint()
 		w.part.load(&w.job, w.ticket.Item)
+		if w.sprints {
+			p.sprinters.PushBack(&w.inSprinters)
+		}
 	}
 	if call != nil {
 		if call.Caller.worker = w; p.cfg.inline {
@@ -78,16 +81,14 @@ func (w *workerWrapper[In, Out]) leaveScopeLocked() {
 	if w.inScope.Listed() {
 		w.inScope.Remove()
 	}
-	if w.sprints {
-		w.counts[Succeeded].Add(w.sprintedLocked())
-	}
+	w.endSprintLocked()
 	w.part, w.sprints = nil, false
 }
 
 // continueStreak gives the worker the next job of its ticket, without the lock.
 func (w *workerWrapper[In, Out]) continueStreak() bool {
 	p := w.pool
-	if w.sprints || !w.undisturbed() || !w.ticket.Continue(&w.job) {
+	if !w.ticket.Held() || w.sprints || !w.fit() || !w.undisturbed() || !w.ticket.Continue(&w.job) {
 		return false
 	}
 	if w.part != nil {

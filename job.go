@@ -57,6 +57,14 @@ func (j *terms[In, Out]) err() error {
 	return j.ctx.Err()
 }
 
+// labels returns the context with the job's pprof labels, without a search if it has none.
+func (j *terms[In, Out]) labels() context.Context {
+	if j.context == noContext {
+		return context.Background()
+	}
+	return j.ctx
+}
+
 func (j *terms[In, Out]) done() <-chan struct{} {
 	if j.context < callersContext {
 		return nil

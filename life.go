@@ -134,7 +134,9 @@ func (w *workerWrapper[In, Out]) stillWanted() bool {
 
 func (w *workerWrapper[In, Out]) adoptLocked(worker WorkerOf[In, Out]) {
 	c := &w.pool.cfg
-	w.worker = worker
+	if w.worker = worker; w.member.Slot != noSlot {
+		w.pool.built++
+	}
 	_, w.hasReady = worker.(readier)
 	if c.maxJobs > 0 {
 		w.maxJobs = roster.Jitter(c.maxJobs)
@@ -159,6 +161,9 @@ func (w *workerWrapper[In, Out]) getReady() step {
 		return leave
 	}
 	w.state.set(settling) // from here on, a shrink leaves it to notice for itself
+	if w.continueStreak() {
+		return runJob
+	}
 	return w.findWork()
 }
 

@@ -136,7 +136,9 @@ func (part *mapPart[In, Out]) load(j *job[In, Out], item int) {
 	if part.indexes != nil {
 		item = part.indexes[item]
 	}
-	j.terms = part.items.Job.terms
+	if j.owner == nil { // it was cleared for Ready
+		j.terms = part.items.Job.terms
+	}
 	j.item, j.in = item, part.ins[item]
 }
 
@@ -169,9 +171,13 @@ func (part *mapPart[In, Out]) sprint(w *workerWrapper[In, Out], r *result[Out]) 
 // sprintedLocked returns the number of items that a sprint has left behind it.
 // They have all succeeded, and are not yet in any tally.
 func (w *workerWrapper[In, Out]) sprintedLocked() uint64 {
-	if !w.sprints || w.member.Slot == noSlot { // those of a worker that was written off were counted then
-		return 0
-	}
 	first, latest := w.ticket.Streak()
 	return uint64(latest - first)
+}
+
+func (w *workerWrapper[In, Out]) endSprintLocked() {
+	if w.inSprinters.Listed() {
+		w.inSprinters.Remove()
+		w.pool.counts[Succeeded].Add(w.sprintedLocked())
+	}
 }

@@ -45,6 +45,7 @@ type PoolOf[In, Out any] struct {
 	timesJobs bool                           // some option needs to know when a job starts
 	epoch     time.Time
 	contexts  *jobctx.Set
+	timeouts  *jobctx.Timeouts           // nil without WithJobTimeout
 	reqChan   chan *workRequest[In, Out] // offers of idle workers, some of them claimed since
 	*caches
 	calls   *gauge        // blocking calls in the pool, under WithMaxWaiting
@@ -57,7 +58,7 @@ type PoolOf[In, Out any] struct {
 	alerts atomic.Uint32 // written under mu
 	_      [64]byte
 
-	// mu guards the rest, but for counts and hooks, and each worker's assignment.
+	// mu guards the rest, but for the last three, and each worker's assignment.
 	// No user code runs under it. A section that changes anything ends with unlock.
 	mu      sync.Mutex
 	closed  bool
@@ -70,8 +71,10 @@ type PoolOf[In, Out any] struct {
 	staffing
 	shutdown
 	abandoned int
+	sprinters list.List[*workerWrapper[In, Out]]
 
-	counts tally // of jobs that no living worker settled
+	counts tally // of jobs that their workers did not settle
+	census census
 	hooks  hooks
 }
 
@@ -121,6 +124,9 @@ func newPool[In, Out any](n int, r recipe[In, Out], opts []Option) *PoolOf[In, O
 	p.discardTo = typedOption[func(Out)]("WithDiscard", c.discardTo)
 	p.timesJobs = c.observed() || c.jobTimeout > 0
 	p.hooks.init(c.errorHandler)
+	if c.jobTimeout > 0 {
+		p.timeouts = &jobctx.Timeouts{Epoch: epoch, Cause: ErrJobTimedOut}
+	}
 	if c.maxWaiting != unlimited {
 		p.calls = new(gauge)
 	}

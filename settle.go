@@ -63,7 +63,7 @@ type tally [len(outcomeNames)]atomic.Uint64
 // settle returns w's next step.
 func (p *PoolOf[In, Out]) settle(j *job[In, Out], r *result[Out], w *workerWrapper[In, Out]) (next step) {
 	if w != nil {
-		w.counts[r.outcome].Add(1)
+		w.state.counts[r.outcome].Add(1)
 	} else {
 		p.counts[r.outcome].Add(1)
 	}

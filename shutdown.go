@@ -106,7 +106,9 @@ func (p *PoolOf[In, Out]) windDownLocked() {
 	}
 	givenUp := failure{Cancelled, ErrPoolNotRunning}
 	p.refuseCallsLocked(givenUp)
-	p.dropLocked(p.backlog.DropAll(), givenUp)
+	if p.backlog.Queued() > 0 {
+		p.dropLocked(p.backlog.DropAll(), givenUp)
+	}
 	if len(p.workers) == 0 && !p.stopping {
 		for _, stop := range p.unwatch {
 			stop()

@@ -19,6 +19,7 @@ const sweepEvery = time.Minute
 
 // staffing is the pool's side of the roster. The pool's lock guards it.
 type staffing struct {
+	built     int // of the pool's workers
 	shrinks   []shrink
 	reaper    *time.Timer  // nil unless there are more workers than are kept
 	buildTime atomic.Int64 // of the latest worker
@@ -89,7 +90,8 @@ func (p *PoolOf[In, Out]) startWorkerLocked(m *roster.Member) *workerWrapper[In,
 func (p *PoolOf[In, Out]) addWorkerLocked(m *roster.Member) *workerWrapper[In, Out] {
 	w := &workerWrapper[In, Out]{pool: p}
 	w.request = workRequest[In, Out]{slot: &w.job, jobChan: make(chan *job[In, Out], 2), retChan: make(replyChan[In, Out]), worker: w}
-	w.member, w.inScope.Value, w.inSpare.Value = m, w, w
+	w.member, w.inScope.Value, w.inSpare.Value, w.inSprinters.Value = m, w, w, w
+	p.census.enrol(&w.state)
 	w.ctx, w.cancel = context.Background(), doNothing
 	if p.recipe.ctor != nil {
 		if !p.recipe.classic {
@@ -110,13 +112,13 @@ const noSlot = -1
 // unlistLocked removes w from the pool's workers, and sets the slot that this frees to nil.
 func (w *workerWrapper[In, Out]) unlistLocked() {
 	p, slot := w.pool, w.member.Slot
-	for outcome := range w.counts {
-		p.counts[outcome].Add(w.counts[outcome].Swap(0))
-	}
 	if slot == noSlot { // it was written off
 		return
 	}
-	p.counts[Succeeded].Add(w.sprintedLocked())
+	p.census.remove(&w.state)
+	if w.worker != nil {
+		p.built--
+	}
 	last := len(p.workers) - 1
 	p.workers[slot] = p.workers[last]
 	p.workers[slot].member.Slot = slot

@@ -3,8 +3,6 @@ package tunny
 import (
 	"strconv"
 	"time"
-
-	"github.com/tunny/tunny/internal/roster"
 )
 
 // Outcome says how a call or job ended. Each ends in exactly one.
@@ -54,8 +52,7 @@ type Stats struct {
 }
 
 // Stats returns a snapshot, in which every result already delivered is counted.
-// It never waits for a job. Each worker keeps its own counts, so that calls need
-// not share any, and Stats takes time in proportion to the number of workers.
+// It never waits for a job.
 func (p *PoolOf[In, Out]) Stats() Stats {
 	s, _ := p.survey()
 	return s
@@ -66,43 +63,33 @@ func (p *PoolOf[In, Out]) Stats() Stats {
 // waits for a job.
 func (p *PoolOf[In, Out]) QueueLength() int64 {
 	s, unsettled := p.survey()
-	return int64(s.Waiting) + int64(s.Queued) + unsettled
+	return int64(s.Waiting) + int64(s.Queued) + int64(unsettled)
 }
 
 // survey also returns the number of workers whose jobs are not yet settled.
-func (p *PoolOf[In, Out]) survey() (s Stats, unsettled int64) {
+func (p *PoolOf[In, Out]) survey() (s Stats, unsettled int) {
 	p.mu.Lock()
 	defer p.unlock()
-	s = Stats{Size: p.roster.Size(), Waiting: p.backlog.Waiting(), Queued: p.backlog.Queued(), Abandoned: p.abandoned, Replaced: p.roster.Replaced()}
-	s.add(&p.counts)
-	if p.recipe.shared != nil && p.cfg.idleTimeout == 0 { // a function is ready before it has a goroutine
-		s.Workers, s.Idle = p.roster.Vacant(), p.roster.Vacant()
+	f := p.census.take()
+	for outcome := range f.outcomes {
+		f.outcomes[outcome] += p.counts[outcome].Load()
 	}
-	for _, w := range p.workers {
-		s.add(&w.counts)
-		s.Succeeded += w.sprintedLocked()
-		if w.worker != nil {
-			s.Workers++
-		}
-		switch w.state.activity() {
-		case assigned, running:
-			unsettled++
-			s.Busy++
-		case abandoned, settling:
-			s.Busy++
-		case offered, withPool:
-			if w.member.Phase() == roster.Serving {
-				s.Idle++
-			}
-		}
+	for node := range p.sprinters.All() {
+		f.outcomes[Succeeded] += node.Value.sprintedLocked()
+	}
+	unsettled = f.doing[assigned] + f.doing[running]
+	s = Stats{
+		Size: p.roster.Size(), Workers: p.built, Replaced: p.roster.Replaced(),
+		Busy: unsettled + f.doing[abandoned] + f.doing[settling], Idle: f.doing[offered],
+		Waiting: p.backlog.Waiting(), Queued: p.backlog.Queued(), Abandoned: p.abandoned,
+		Succeeded: f.outcomes[Succeeded], Failed: f.outcomes[Failed], Panicked: f.outcomes[Panicked],
+		Cancelled: f.outcomes[Cancelled], Rejected: f.outcomes[Rejected],
+	}
+	if p.scout != nil {
+		s.Idle++
+	}
+	if p.recipe.shared != nil && p.cfg.idleTimeout == 0 { // a function is ready before it has a goroutine
+		s.Workers, s.Idle = s.Workers+p.roster.Vacant(), s.Idle+p.roster.Vacant()
 	}
 	return s, unsettled
-}
-
-func (s *Stats) add(t *tally) {
-	s.Succeeded += t[Succeeded].Load()
-	s.Failed += t[Failed].Load()
-	s.Panicked += t[Panicked].Load()
-	s.Cancelled += t[Cancelled].Load()
-	s.Rejected += t[Rejected].Load()
 }

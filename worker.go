@@ -24,11 +24,11 @@ type workRequest[In, Out any] struct {
 // workerWrapper runs one worker on one goroutine, from its constructor to its
 // Close. A replacement gets a new wrapper.
 type workerWrapper[In, Out any] struct {
-	state   workerState
-	counts  tally // of the jobs that it has settled
 	pool    *PoolOf[In, Out]
 	worker  WorkerOf[In, Out]
 	request workRequest[In, Out]
+
+	state workerState
 
 	// These belong to whoever holds the worker: the caller that took its offer,
 	// and then the goroutine that runs the job. See inspectLocked for the exception.
@@ -95,8 +95,8 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 			next = w.finish(r)
 		}
 	}()
-	if w.job.context != noContext && !w.job.inline {
-		pprof.SetGoroutineLabels(w.job.ctx)
+	if !w.job.inline {
+		pprof.SetGoroutineLabels(w.job.labels())
 	}
 	if late, ok := w.job.ctx.(*intercept.Context[In, Out]); ok && w.job.call {
 		r.out, r.err = late.Job.Run(ctx, w.worker, w.pool.discardHook())
@@ -163,9 +163,6 @@ func (w *workerWrapper[In, Out]) cancelled() error {
 
 // finish settles a job that has run, unless it was abandoned first.
 func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
-	if !w.job.inline {
-		pprof.SetGoroutineLabels(context.Background())
-	}
 	if !w.stopRunning() {
 		return w.finishAbandoned(r)
 	}
@@ -182,15 +179,22 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 // moveOn lets go of a job that is settled, and finds the worker's next step.
 // After it, w may be another caller's.
 func (w *workerWrapper[In, Out]) moveOn(ran bool) step {
-	if w.job.owner == owner[In, Out](w.request.retChan) {
-		w.switchRetChan()
-	}
-	w.job = job[In, Out]{}
 	if w.timeout != nil {
 		w.timeout.Finish()
 		w.timeout = nil
 	}
-	if w.hasReady && ran && w.fit() {
+	mustGetReady := w.hasReady && ran && w.fit()
+	if !mustGetReady && w.continueStreak() {
+		return runJob
+	}
+	if w.job.call && !w.job.waited && !w.job.inline {
+		w.switchRetChan()
+	}
+	if w.job.context != noContext && !w.job.inline {
+		pprof.SetGoroutineLabels(context.Background())
+	}
+	w.job = job[In, Out]{}
+	if mustGetReady {
 		return w.prepareToGetReady()
 	}
 	return w.findWork()
@@ -210,13 +214,7 @@ func (w *workerWrapper[In, Out]) switchRetChan() {
 // it touches only the worker's own memory.
 func (w *workerWrapper[In, Out]) findWork() step {
 	p := w.pool
-	switch {
-	case !w.fit():
-	case w.ticket.Held():
-		if w.continueStreak() {
-			return runJob
-		}
-	case p.alerts.Load() == 0:
+	if p.alerts.Load() == 0 && w.fit() && !w.ticket.Held() {
 		offered, overflowed := w.offer()
 		if overflowed {
 			p.listAsSpare(w)

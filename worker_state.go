@@ -24,18 +24,30 @@ const (
 	activityMask = 7
 	listed       = 8  // its workRequest is on reqChan or in the pool's spare list
 	summoned     = 16 // it must go to the pool's lock, and can never offer again
+	surveyed     = 32 // the census must be told of its next change
 )
 
-// workerState is an activity and two flags in one word, so that each race over
+// workerState is an activity and some flags in one word, so that each race over
 // a worker is decided by one compare-and-swap.
-type workerState struct{ word atomic.Uint32 }
+type workerState struct {
+	word   atomic.Uint32
+	counts tally // of the jobs that it has settled
+	record
+}
+
+// changedFrom follows every change of activity.
+func (s *workerState) changedFrom(word uint32) {
+	if word&surveyed != 0 {
+		s.census.add(s)
+	}
+}
 
 func (s *workerState) activity() activity { return activity(s.word.Load() & activityMask) }
 
 func (s *workerState) isSummoned() bool { return s.word.Load()&summoned != 0 }
 
 // set changes an activity that nobody else may change.
-func (s *workerState) set(to activity) { s.word.Add(uint32(to - s.activity())) }
+func (s *workerState) set(to activity) { s.changedFrom(s.word.Add(uint32(to - s.activity()))) }
 
 // move changes the activity if it is from.
 func (s *workerState) move(from, to activity) bool {
@@ -45,6 +57,7 @@ func (s *workerState) move(from, to activity) bool {
 			return false
 		}
 		if s.word.CompareAndSwap(word, word&^activityMask|uint32(to)) {
+			s.changedFrom(word)
 			return true
 		}
 	}
@@ -58,6 +71,7 @@ func (s *workerState) offer() (ok, wasListed bool) {
 			return false, false
 		}
 		if s.word.CompareAndSwap(word, uint32(offered)|listed) {
+			s.changedFrom(word)
 			return true, word&listed != 0
 		}
 	}
@@ -73,6 +87,9 @@ func (s *workerState) change(set, unset uint32, claimTo activity) activity {
 			next = next&^activityMask | uint32(claimTo)
 		}
 		if s.word.CompareAndSwap(word, next) {
+			if was == offered {
+				s.changedFrom(word)
+			}
 			return was
 		}
 	}

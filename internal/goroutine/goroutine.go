@@ -9,22 +9,15 @@ package goroutine
 import (
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 )
 
 var sets atomic.Uint64
 
 // Set is a set of goroutines, which may be used from any. The zero value is empty.
-type Set struct {
-	number atomic.Uint64
-	once   sync.Once
-	frames []uintptr // those that Run leaves on the stack
-}
+type Set struct{ number atomic.Uint64 }
 
 // Run calls f, with the running goroutine in s until f ends.
-//
-//go:noinline
 func (s *Set) Run(f func()) {
 	if s.number.Load() == 0 {
 		s.number.CompareAndSwap(0, sets.Add(1))
@@ -51,30 +44,38 @@ func spell(n uint64, f func()) {
 	}
 }
 
+// digitPCs are the return addresses that spell leaves for each digit.
+var digitPCs = func() (digits [4]uintptr) {
+	var pcs [3]uintptr // the call of f, the digit 1, and the digit to learn
+	for digit := range uint64(4) {
+		spell(4+digit, func() { runtime.Callers(2, pcs[:]) })
+		digits[digit] = pcs[2]
+	}
+	return digits
+}()
+
 // HasCurrent reports whether the running goroutine is in s.
 func (s *Set) HasCurrent() bool {
-	s.once.Do(s.learnFrames)
+	want := s.number.Load()
+	if want == 0 {
+		return false
+	}
 	var shallow [64]uintptr
 	stack := shallow[:]
-	n := runtime.Callers(2, stack)
-	for ; n == len(stack); n = runtime.Callers(2, stack) {
-		stack = make([]uintptr, 4*n)
+	depth := runtime.Callers(2, stack)
+	for ; depth == len(stack); depth = runtime.Callers(2, stack) {
+		stack = make([]uintptr, 4*depth)
 	}
-	for i := range n - len(s.frames) + 1 {
-		if slices.Equal(stack[i:i+len(s.frames)], s.frames) {
+	var number uint64
+	for _, pc := range stack[:depth] {
+		switch digit := slices.Index(digitPCs[:], pc); {
+		case digit >= 0:
+			number = 4*number + uint64(digit)
+		case number == want:
 			return true
+		default:
+			number = 0
 		}
 	}
 	return false
-}
-
-func (s *Set) learnFrames() {
-	s.Run(func() {
-		depth := 2 // Run's frame, and the one that calls this
-		for n := s.number.Load(); n > 0; n /= 4 {
-			depth++
-		}
-		s.frames = make([]uintptr, depth)
-		runtime.Callers(2, s.frames)
-	})
 }

@@ -16,16 +16,18 @@ type boundedKey struct{}
 // needed. It is for a batch, or a job with a timeout, and must be ended.
 type Bounded struct {
 	parent  context.Context
-	timeout *Timeout
 	derived atomic.Pointer[derived]
 	cause   atomic.Pointer[error]
+
+	timeouts *Timeouts // nil if it has no deadline of its own
+	deadline time.Duration
+	asked    atomic.Bool // for that
 }
 
-// A Timeout is a deadline, and the cause to give when it passes.
-type Timeout struct {
-	Deadline time.Time
-	Cause    error
-	asked    atomic.Bool
+// Timeouts makes contexts whose deadlines count from Epoch, and give Cause when they pass.
+type Timeouts struct {
+	Epoch time.Time
+	Cause error
 }
 
 type derived struct {
@@ -37,32 +39,29 @@ type derived struct {
 // Init prepares a context with no deadline of its own.
 func (c *Bounded) Init(parent context.Context) { c.parent = parent }
 
-// WithTimeout returns a context that also ends at the deadline.
-func WithTimeout(parent context.Context, deadline time.Time, cause error) *Bounded {
-	both := &struct {
-		Bounded
-		Timeout
-	}{Timeout: Timeout{Deadline: deadline, Cause: cause}}
-	both.parent, both.timeout = parent, &both.Timeout
-	return &both.Bounded
+// With returns a context that also ends at the deadline.
+func (t *Timeouts) With(parent context.Context, deadline time.Duration) *Bounded {
+	return &Bounded{parent: parent, timeouts: t, deadline: deadline}
 }
 
 // Deadline returns the earlier of the parent's and its own.
 func (c *Bounded) Deadline() (time.Time, bool) {
 	deadline, ok := c.parent.Deadline()
-	if c.timeout == nil || ok && deadline.Before(c.timeout.Deadline) {
+	if c.timeouts == nil || ok && deadline.Before(c.ownDeadline()) {
 		return deadline, ok
 	}
-	c.timeout.asked.Store(true)
-	return c.timeout.Deadline, true
+	c.asked.Store(true)
+	return c.ownDeadline(), true
 }
+
+func (c *Bounded) ownDeadline() time.Time { return c.timeouts.Epoch.Add(c.deadline) }
 
 // Done is that of any context.
 func (c *Bounded) Done() <-chan struct{} { return c.derive().Done() }
 
 // Err is that of any context.
 func (c *Bounded) Err() error {
-	if c.cause.Load() == nil && c.parent.Err() == nil && (c.timeout == nil || !c.timeout.passed()) {
+	if c.cause.Load() == nil && c.parent.Err() == nil && (c.timeouts == nil || !c.expired()) {
 		return nil
 	}
 	d := c.derive()
@@ -81,20 +80,20 @@ func (c *Bounded) Value(key any) any {
 	return c.parent.Value(key)
 }
 
-func (t *Timeout) passed() bool { return time.Until(t.Deadline) <= 0 }
+func (c *Bounded) expired() bool { return time.Since(c.timeouts.Epoch) >= c.deadline }
 
 // SeenToExpire reports whether the timeout has passed, and anyone could have
 // learnt so from c. Otherwise it reads no clock.
 func (c *Bounded) SeenToExpire() bool {
-	return (c.derived.Load() != nil || c.timeout.asked.Load()) && c.timeout.passed()
+	return (c.derived.Load() != nil || c.asked.Load()) && c.expired()
 }
 
 func (c *Bounded) derive() context.Context {
 	if c.derived.Load() == nil {
 		d := new(derived)
 		d.Context, d.cancel = context.WithCancelCause(c.parent)
-		if c.timeout != nil {
-			d.Context, d.stop = context.WithDeadlineCause(d.Context, c.timeout.Deadline, c.timeout.Cause)
+		if c.timeouts != nil {
+			d.Context, d.stop = context.WithDeadlineCause(d.Context, c.ownDeadline(), c.timeouts.Cause)
 		}
 		if !c.derived.CompareAndSwap(nil, d) {
 			d.end(nil)

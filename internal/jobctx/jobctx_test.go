@@ -103,7 +103,7 @@ func TestCallerSeesThroughEveryContextOfAJob(t *testing.T) {
 	s, caller := jobctx.NewSet(), with(t.Context(), "caller")
 	batch := new(jobctx.Bounded)
 	batch.Init(s.Linked(caller))
-	timed := jobctx.WithTimeout(batch, time.Now().Add(time.Hour), errBoom)
+	timed := (&jobctx.Timeouts{Epoch: time.Now(), Cause: errBoom}).With(batch, time.Hour)
 	batch.Finish()
 	timed.Finish()
 	for ctx, want := range map[context.Context]string{s.Linked(caller): "caller", batch: "caller", timed: "caller", with(timed, "job"): "job"} {
