@@ -44,12 +44,12 @@ func (m *model) hook(mayFail bool) error {
 
 func (m *model) handle(err error) {
 	failed, ofJob := errors.AsType[*tunny.JobError](err)
-	switch stalled := errors.Is(err, tunny.ErrStalled); {
-	case ofJob && stalled && modelJobOf(failed.Input).runs.Load() > 0:
+	switch {
+	case ofJob && failed.Err == tunny.ErrStalled: //nolint:errorlint // wrapped, it is a constructor's stall that failed the job
 		modelJobOf(failed.Input).stallsReported.Add(1)
 	case ofJob:
 		modelJobOf(failed.Input).failuresReported.Add(1)
-	case stalled:
+	case errors.Is(err, tunny.ErrStalled):
 		m.expect(m.stallTimeout > 0, err)
 	}
 	if panicked, ok := errors.AsType[*tunny.PanicError](err); ok {
