@@ -77,7 +77,7 @@ func showFlood(ctx context.Context, url string) {
 
 	flooding, stop := context.WithCancel(ctx)
 	var flooder sync.WaitGroup
-	flooder.Go(func() { flood(flooding, url, 16*runtime.GOMAXPROCS(0)) })
+	flooder.Go(func() { flood(flooding, url, 64*runtime.GOMAXPROCS(0)) })
 	time.Sleep(floodPatience)
 	fmt.Println("beside a flood:       ", timeRequests(ctx, url, "quiet"))
 	fmt.Println("in the flood's lane:  ", timeRequests(ctx, url, "noisy"))

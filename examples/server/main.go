@@ -58,10 +58,12 @@ func newPool(size int, hash func(context.Context, request) (string, error)) *has
 		}))
 }
 
-func hashPassword(_ context.Context, r request) (string, error) {
-	salt := rand.Text()
-	key, err := pbkdf2.Key(sha256.New, r.password, []byte(salt), iterations, sha256.Size)
-	return fmt.Sprintf("pbkdf2-sha256$%d$%s$%x", iterations, salt, key), err
+func hasher(iterations int) func(context.Context, request) (string, error) {
+	return func(_ context.Context, r request) (string, error) {
+		salt := rand.Text()
+		key, err := pbkdf2.Key(sha256.New, r.password, []byte(salt), iterations, sha256.Size)
+		return fmt.Sprintf("pbkdf2-sha256$%d$%s$%x", iterations, salt, key), err
+	}
 }
 
 func handler(pool *hashPool, deadline time.Duration) http.HandlerFunc {
@@ -129,13 +131,15 @@ func run(port int, flood bool) error {
 	}
 	url := fmt.Sprintf("http://%s/hash", listener.Addr())
 	fmt.Println("POST a password to", url)
+	hash := hasher(iterations)
 	if flood {
+		hash = hasher(iterations / 10) // for more samples in a few seconds
 		go func() {
 			defer stop()
 			showFlood(ctx, url)
 		}()
 	}
-	return serve(ctx, listener, newPool(runtime.GOMAXPROCS(0), hashPassword))
+	return serve(ctx, listener, newPool(runtime.GOMAXPROCS(0), hash))
 }
 
 func main() {

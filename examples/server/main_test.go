@@ -23,7 +23,7 @@ func post(pool *hashPool, body string) *httptest.ResponseRecorder {
 
 func TestAPasswordIsHashedUnlessItIsMissingOrTooLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool := tunny.NewFuncOf(1, hashPassword)
+		pool := tunny.NewFuncOf(1, hasher(iterations))
 		defer pool.Close()
 		assert.Regexp(t, `^pbkdf2-sha256\$600000\$\w+\$[0-9a-f]{64}\n$`, post(pool, "secret").Body.String())
 		assert.Equal(t, http.StatusBadRequest, post(pool, "").Code)
@@ -42,7 +42,7 @@ func TestAnUnknownPriorityIsRefused(t *testing.T) {
 func TestARequestThatGetsNoWorkerIsToldToRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, maxWaiting := range []int{0, 1} {
-			pool := tunny.NewFuncOf(0, hashPassword, tunny.WithMaxWaiting(maxWaiting))
+			pool := tunny.NewFuncOf(0, hasher(iterations), tunny.WithMaxWaiting(maxWaiting))
 			w := post(pool, "secret")
 			assert.Equal(t, http.StatusServiceUnavailable, w.Code)
 			assert.Equal(t, "1", w.Header().Get("Retry-After"))
