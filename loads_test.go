@@ -75,6 +75,14 @@ func (v loadVariant) server(t *testing.T, size int) loadtest.Server {
 	return loadtest.Through(sleepingPool(t, size, v.options()...))
 }
 
+// costlyPool has jobs that obey their context, and so cost a worker when their caller leaves.
+func (v loadVariant) costlyPool(t *testing.T, size int) *tunny.PoolOf[time.Duration, struct{}] {
+	p, err := tunny.NewOf(size, loadtest.Worker(loadtest.Obey).BuiltIn(400*time.Millisecond), v.options()...)
+	require.NoError(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
 func strictServer(t *testing.T, size int) loadtest.Server {
 	return loadtest.Through(sleepingPool(t, size, tunny.WithStrictOrder()))
 }
@@ -197,21 +205,48 @@ func TestLoadAboveCapacityStarvesNoCallerThatStays(t *testing.T) {
 func TestLoadAboveCapacityCutsFewCostlyWorkersShort(t *testing.T) {
 	inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
 		tr := v.traffic(8 * time.Second)
-		p, err := tunny.NewOf(tr.Size, loadtest.Worker(loadtest.Obey).BuiltIn(400*time.Millisecond), v.options()...)
-		require.NoError(t, err)
-		defer p.Close()
+		p := v.costlyPool(t, tr.Size)
 		assert.Greater(t, tr.Goodput(tr.Steady(2).Offer(loadtest.Through(p)), 0), 0.85)
 	})
+}
+
+func offerMaps(tr loadtest.Traffic, load float64, p *tunny.PoolOf[time.Duration, struct{}]) loadtest.Calls {
+	calls, itemsOf := tr.Maps(load)
+	return calls.Offer(func(ctx context.Context, sum time.Duration) error { return errOf(p.Map(ctx, itemsOf(sum))) })
 }
 
 func TestLoadOfMapsAboveCapacityFinishesThoseThatBegin(t *testing.T) {
 	inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
 		tr := v.traffic(10 * time.Second)
-		p := sleepingPool(t, tr.Size, v.options()...)
-		calls, itemsOf := tr.Maps()
-		calls = calls.Offer(func(ctx context.Context, sum time.Duration) error { return errOf(p.Map(ctx, itemsOf(sum))) })
-		assert.Greater(t, tr.Goodput(calls, 0), 0.85)
+		tr.Patience = 500 * time.Millisecond
+		assert.Greater(t, tr.Goodput(offerMaps(tr, 2, sleepingPool(t, tr.Size, v.options()...)), 0), 0.85)
 	})
+}
+
+func TestLoadOfMapsAboveCapacityCutsFewCostlyWorkersShort(t *testing.T) {
+	inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
+		tr := v.traffic(8 * time.Second)
+		assert.Greater(t, tr.Goodput(offerMaps(tr, 1.5, v.costlyPool(t, tr.Size)), 0), 0.85)
+	})
+}
+
+func TestLoadOfMapsAboveCapacitySharesWithALongMap(t *testing.T) {
+	for name, ctx := range map[string]func(*testing.T) context.Context{
+		"cancellable":   (*testing.T).Context,
+		"uncancellable": func(*testing.T) context.Context { return background },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
+				tr := v.traffic(3 * time.Second)
+				p := sleepingPool(t, tr.Size, v.options()...)
+				const items = 4000 // nearly all that the pool could do meanwhile
+				long := start(func() ([]struct{}, error) { return p.Map(ctx(t), slices.Repeat([]time.Duration{tr.Mean}, items)) })
+				assert.Greater(t, tr.Goodput(offerMaps(tr, 2, p), 0), 0.7, "it starves no short one")
+				assert.Less(t, p.Stats().Queued, items-int(tr.For/tr.Mean)/2, "nor is it starved")
+				assert.NoError(t, long.wait())
+			})
+		})
+	}
 }
 
 func TestLoadOfLightCallsKeepsUpBesideABacklogOfSlowJobs(t *testing.T) {

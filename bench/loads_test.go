@@ -66,7 +66,8 @@ var virtualLoads = []virtualLoad{
 	{"2x; a job that is cut short costs a 400 ms rebuild", "goodput", true, steadyLoad("", 2, 100*time.Millisecond).run},
 	{"2x; each call is a `Map` of 10 jobs, with 500 ms", "goodput", false,
 		func(tr loadtest.Traffic, p *durationPool, guard func(loadtest.Server) loadtest.Server) float64 {
-			calls, itemsOf := tr.Maps()
+			tr.Patience = 500 * time.Millisecond
+			calls, itemsOf := tr.Maps(2)
 			return tr.Goodput(calls.Offer(guard(func(ctx context.Context, sum time.Duration) error {
 				_, err := p.Map(ctx, itemsOf(sum))
 				return err

@@ -1,6 +1,7 @@
 package backlog
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tunny/tunny/internal/list"
@@ -25,22 +26,41 @@ type Batch[J, W any] struct {
 	begun, inGroup list.Node[*Batch[J, W]]
 
 	held, heldSince time.Duration // how long it has had any worker; only if it can be cancelled
+	lost            time.Duration // see Ticket.Lose
+	unhurried       bool          // its begun node is in the list of that name
 }
 
 // A batchSet is the batches of a lane that have items left.
 type batchSet[J, W any] struct {
 	fresh Line[*Batch[J, W]]
 	begun list.List[*Batch[J, W]] // in the order that they began
-	rota  rota[*Batch[J, W]]      // the same
+	// unhurried are begun batches that overload does not threaten. Were they
+	// finished first, one long Map in the background would starve all others.
+	unhurried list.List[*Batch[J, W]]
+	rota      rota[*Batch[J, W]] // begun and unhurried
 }
 
-func (s *batchSet[J, W]) len() int { return s.fresh.Len() + s.begun.Len() }
+func (s *batchSet[J, W]) len() int { return s.fresh.Len() + s.rota.len() }
 
 func (s *batchSet[J, W]) oldest() *Batch[J, W] {
-	if first := s.begun.Front(); first != nil {
+	if first := cmp.Or(s.unhurried.Front(), s.begun.Front()); first != nil {
 		return first.Value
 	}
 	return s.fresh.Front().Value
+}
+
+// oldestInAHurry returns the first begun batch whose caller may soon leave, or nil.
+func (s *batchSet[J, W]) oldestInAHurry(now time.Duration) *Batch[J, W] {
+	for node := range s.begun.All() {
+		m := node.Value
+		if m.call.Cancellable && now-m.call.Arrived <= s.fresh.Patience(now) {
+			return m
+		}
+		m.unhurried = true
+		node.Remove()
+		s.unhurried.PushBack(node)
+	}
+	return nil
 }
 
 // PushBatch adds a batch of n items, n > 0. Arrived and deadline matter only if
@@ -64,13 +84,21 @@ func (b *Backlog[J, W]) PushBatch(m *Batch[J, W], n int, id Lane, g *Group[J, W]
 // chooseBatch returns the batch whose turn it is, and counts it as begun.
 func (b *Backlog[J, W]) chooseBatch(l *lane[J, W]) *Batch[J, W] {
 	s := l.batches
-	if s.begun.Len() > 0 {
-		// Sharing among batches that cannot all finish in time finishes none.
-		if l.ordered() || s.len() > 1 && s.fresh.Overloaded(b.clock()) {
+	if s.rota.len() > 0 {
+		if l.ordered() {
 			return s.oldest()
 		}
-		newcomer := account{used: s.rota.clock.now, turn: s.rota.clock.turns + 1}
-		if first := s.rota.first(); s.fresh.Len() == 0 || first.before(&newcomer) {
+		// Sharing among batches that cannot all finish in time finishes none.
+		var hurried *Batch[J, W]
+		if s.len() > 1 && s.fresh.Overloaded(b.clock()) {
+			hurried = s.oldestInAHurry(b.clock())
+		}
+		first, newcomer := s.rota.first(), account{used: s.rota.clock.now, turn: s.rota.clock.turns + 1}
+		due := first.before(&newcomer)
+		switch {
+		case hurried != nil && (!due || !first.owner.unhurried):
+			return hurried
+		case due || s.fresh.Len() == 0:
 			return first.owner
 		}
 	}
@@ -91,7 +119,7 @@ func (b *Backlog[J, W]) nextItem(l *lane[J, W], t *Ticket[J, W], job *J) bool {
 	}
 	*job = m.Job
 	t.batch, t.span, t.Item, t.first, t.counted = m, own, item, item, item
-	t.link.Value = t
+	t.link.Value, t.lost = t, 0
 	b.streaks.PushBack(&t.link)
 	b.recountItems(t)
 
@@ -127,6 +155,7 @@ func (b *Backlog[J, W]) finishItem(t *Ticket[J, W], ran time.Duration) {
 	}
 	t.span.Release()
 	s.rota.finish(&m.seat, ran)
+	m.lost += t.lost
 	if m.seat.running == 0 && m.call.Cancellable {
 		m.held += b.clock() - m.heldSince
 	}
@@ -145,7 +174,7 @@ func (b *Backlog[J, W]) learnIfOver(m *Batch[J, W]) {
 	if m.group.left {
 		left = m.group.leftAt
 	}
-	m.lane.batches.fresh.Learn(Ending{Arrived: m.call.Arrived, Started: now - m.held, Ended: now, Left: left, Deadline: m.call.Deadline})
+	m.lane.batches.fresh.Learn(Ending{Arrived: m.call.Arrived, Started: now - m.held, Ended: now, Left: left, Deadline: m.call.Deadline, Lost: m.lost})
 }
 
 // unlist takes out a batch that has no item left.

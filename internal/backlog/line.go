@@ -140,6 +140,9 @@ func (l *Line[T]) Overloaded(now time.Duration) bool {
 	return l.overload != nil && l.overload.active(now)
 }
 
+// Patience returns how long the callers of wasted jobs stayed. The line must be Overloaded.
+func (l *Line[T]) Patience(now time.Duration) time.Duration { return l.overload.patience(now) }
+
 // Learn takes note of how the job of a cancellable call that had waited ended.
 func (l *Line[T]) Learn(e Ending) {
 	if l.overload == nil {

@@ -92,6 +92,15 @@ func (o *overload) forgotten(now time.Duration) bool {
 	return o.deadlines.forgotten(now) && o.hangUps.forgotten(now)
 }
 
+func (o *overload) patience(now time.Duration) (longest time.Duration) {
+	for _, g := range []*gauge{&o.deadlines, &o.hangUps} {
+		if g.active(now) {
+			longest = max(longest, g.patience)
+		}
+	}
+	return longest
+}
+
 func (o *overload) count(served bool) {
 	o.unserved -= o.unserved / unservedSamples
 	if !served {

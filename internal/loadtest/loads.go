@@ -38,13 +38,13 @@ func (t Traffic) OneInTen(caller Caller) Calls {
 	})
 }
 
-// Maps returns a load of 2 in which each call stands for ten jobs, and has five
-// times the patience. A call's Job is their sum, for which itemsOf returns them.
-func (t Traffic) Maps() (calls Calls, itemsOf func(sum time.Duration) []time.Duration) {
+// Maps is Steady with calls that each stand for ten jobs. A call's Job is their
+// sum, for which itemsOf returns them.
+func (t Traffic) Maps(load float64) (calls Calls, itemsOf func(sum time.Duration) []time.Duration) {
 	const items = 10
 	whole, bySum := t, map[time.Duration][]time.Duration{}
-	whole.Mean, whole.Patience = items*t.Mean, 5*t.Patience
-	calls = whole.Steady(2).Each(func(c *Call) {
+	whole.Mean *= items
+	calls = whole.Steady(load).Each(func(c *Call) {
 		jobs := make([]time.Duration, items)
 		c.Job = 0
 		for i := range jobs {
