@@ -70,6 +70,7 @@ func TestAJobRunsOnceAmongRealRefusals(t *testing.T) {
 		pool.Close()
 		assert.Positive(t, pool.Stats().Rejected)
 		assert.Subset(t, []int{0, 1}, runs)
+		assert.Greater(t, n.attempts.Load(), int64(len(runs)), "the real refusals are retried")
 	})
 }
 

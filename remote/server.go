@@ -27,7 +27,7 @@ func Register[In, Out any](s grpc.ServiceRegistrar, name string, w tunny.WorkerO
 	must(s != nil, "s is nil")
 	must(name != "", "name is empty")
 	must(w != nil, "w is nil")
-	served := &service[In, Out]{name, w, newStartWitness(w), newConfig[Out](opts)}
+	served := &service[In, Out]{name, w, isPool(w), newConfig[Out](opts)}
 	info := &grpc.UnaryServerInfo{Server: served, FullMethod: fullMethod(name)}
 	intercepted := func(ctx context.Context, request any) (any, error) { return served.handle(ctx, request, true) }
 	s.RegisterService(&grpc.ServiceDesc{
@@ -50,9 +50,9 @@ func Register[In, Out any](s grpc.ServiceRegistrar, name string, w tunny.WorkerO
 }
 
 type service[In, Out any] struct {
-	name    string
-	worker  tunny.WorkerOf[In, Out]
-	witness *startWitness
+	name   string
+	worker tunny.WorkerOf[In, Out]
+	isPool bool
 	config
 }
 
@@ -76,9 +76,8 @@ func (s *service[In, Out]) handle(ctx context.Context, request any, intercepted 
 	if err := s.codec.Unmarshal(request.(*wrapperspb.BytesValue).GetValue(), &in); err != nil {
 		return nil, newStatus(codes.InvalidArgument, "decoding the input: "+err.Error(), nil)
 	}
-	before := s.witness.before()
-	out, err := s.worker.Process(ctx, in)
-	if err != nil && s.witness.neverStarted(before, err) {
+	out, unstarted, err := s.process(ctx, in)
+	if unstarted {
 		return nil, toUnstartedStatus(err)
 	}
 	if err != nil || intercepted { // an interceptor can make a success look like a refusal
@@ -92,4 +91,12 @@ func (s *service[In, Out]) handle(ctx context.Context, request any, intercepted 
 		return nil, newStatus(codes.Internal, "encoding the result: "+err.Error(), nil)
 	}
 	return wrapperspb.Bytes(data), nil
+}
+
+func (s *service[In, Out]) process(ctx context.Context, in In) (out Out, unstarted bool, err error) {
+	if s.isPool {
+		return processOnPool(ctx, s.worker, in)
+	}
+	out, err = s.worker.Process(ctx, in)
+	return out, false, err
 }

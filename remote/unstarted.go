@@ -1,61 +1,43 @@
 package remote
 
 import (
+	"context"
 	"reflect"
 	"sync/atomic"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/internal/intercept"
 )
 
-// startWitness tells a pool's refusal from the same error after a job began: a job
-// may return an inner pool's ErrOverloaded, and Shutdown ends running jobs with
-// ErrPoolNotRunning. A pool counts such a job as failed or cancelled before its
-// call returns. So if those counts have not moved since before a call, it was
-// refused. If another job moved them, the call is merely not retried.
-type startWitness struct {
-	stats  func() tunny.Stats
-	latest atomic.Pointer[endedJobs] // read again only after an error, so a success costs no Stats
-}
-
-type endedJobs struct{ failed, cancelled uint64 }
-
-// newStartWitness returns nil, which proves nothing, for a worker that is no pool.
-// Even one that embeds a pool may have done work of its own before the refusal.
-func newStartWitness(worker any) *startWitness {
+// isPool is false even for a worker that embeds a pool, since that may have done
+// work of its own before a refusal.
+func isPool[In, Out any](w tunny.WorkerOf[In, Out]) bool {
 	// To name *tunny.PoolOf[In, Out] would compile a whole pool for every worker's types.
-	pool, ok := worker.(interface{ Stats() tunny.Stats })
-	t := reflect.TypeOf(worker)
-	if !ok || t.Kind() != reflect.Pointer || t.Elem().PkgPath() != reflect.TypeFor[tunny.Stats]().PkgPath() {
-		return nil
-	}
-	witness := &startWitness{stats: pool.Stats}
-	witness.recount()
-	return witness
+	t := reflect.TypeOf(w)
+	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == reflect.TypeFor[tunny.Stats]().PkgPath()
 }
 
-func (w *startWitness) recount() *endedJobs {
-	stats := w.stats()
-	now := &endedJobs{stats.Failed, stats.Cancelled}
-	w.latest.Store(now)
-	return now
+// An attempt tells a pool's refusal from the same error after a job began: a job
+// may return an inner pool's ErrOverloaded, and Shutdown ends running jobs with
+// ErrPoolNotRunning.
+type attempt[In, Out any] struct {
+	ctx     intercept.Context[In, Out]
+	in      In
+	decided atomic.Bool // by the job starting, or by its being declared unstarted
 }
 
-// before returns the counts at some moment before a call.
-func (w *startWitness) before() *endedJobs {
-	if w == nil {
-		return nil
-	}
-	return w.latest.Load()
+// processOnPool is pool.Process, and also reports whether the pool refused the job.
+func processOnPool[In, Out any](ctx context.Context, pool tunny.WorkerOf[In, Out], in In) (out Out, unstarted bool, err error) {
+	a := &attempt[In, Out]{in: in}
+	a.ctx.Context, a.ctx.Job = ctx, a
+	out, err = pool.Process(&a.ctx, in)
+	refused := err == tunny.ErrOverloaded || err == tunny.ErrPoolNotRunning //nolint:errorlint // a pool's refusal is bare
+	return out, refused && !a.decided.Swap(true), err
 }
 
-// neverStarted reports whether the call that failed with err surely ran no job.
-//
-//nolint:errorlint // a pool's refusal is bare
-func (w *startWitness) neverStarted(before *endedJobs, err error) bool {
-	if w == nil {
-		return false
+func (a *attempt[In, Out]) Run(ctx context.Context, w intercept.Worker[In, Out], _ func(Out)) (out Out, err error) {
+	if a.decided.Swap(true) { // Shutdown gave it up just now, and another node may have it
+		return out, tunny.ErrPoolNotRunning
 	}
-	now := w.recount()
-	return err == tunny.ErrOverloaded && now.failed == before.failed ||
-		err == tunny.ErrPoolNotRunning && *now == *before
+	return w.Process(ctx, a.in)
 }

@@ -1,5 +1,6 @@
-// Package intercept lets a blocking call make its input once it has a worker,
-// rather than when it begins to wait. Package microbatch fills a batch that way.
+// Package intercept lets a blocking call act at the moment when it has a worker.
+// Package microbatch fills a batch then, and module remote learns that a job has
+// started. That module is released apart, so what is here must stay compatible.
 package intercept
 
 import "context"
