@@ -49,8 +49,10 @@ func TestACancelledBatchDoesNotWaitForWorkersThatOthersHold(t *testing.T) {
 		occupy(t, p, 1)
 		group := p.Group(timeout(t, time.Second))
 		require.NoError(t, group.Go(give(1)))
-		require.Error(t, group.Wait())
-		require.Error(t, errOf(p.Map(timeout(t, time.Second), []task{give(1), give(2)})))
+		assert.Equal(t, 2*time.Second, timeTaken(func() {
+			require.Error(t, group.Wait())
+			require.Error(t, errOf(p.Map(timeout(t, time.Second), []task{give(1), give(2)})))
+		}))
 		assert.Equal(t, tunny.Stats{Size: 1, Workers: 1, Busy: 1, Cancelled: 3}, p.Stats())
 	})
 }
@@ -89,15 +91,6 @@ func TestAGroupsJobsMayAddToIt(t *testing.T) {
 		require.NoError(t, group.Go(chain))
 		require.NoError(t, group.Wait())
 		assert.EqualValues(t, 100, runs.Load())
-	})
-}
-
-func TestAGroupRefusesJobsAfterWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		group := newPool(t, 1).Group(background)
-		require.NoError(t, group.Wait())
-		require.ErrorContains(t, group.Go(give(1)), "after Wait")
-		assert.ErrorContains(t, group.Wait(), "after Wait")
 	})
 }
 

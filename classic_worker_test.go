@@ -167,7 +167,7 @@ func TestAnInterruptThatBlocksCostsTheCallerMillisecondsAndTheWorkerItsPlace(t *
 		assert.EqualValues(t, 1, f.terminated.Load())
 		require.Len(t, errs.all(), 1)
 		assert.ErrorContains(t, errs.all()[0], "Interrupt")
-		p.Close()
+		assert.Zero(t, timeTaken(p.Close))
 	})
 }
 

@@ -77,12 +77,7 @@ func TestAJobCutShortByItsBatchCostsItsWorker(t *testing.T) {
 			_, _ = g.Go(jobs[0]), g.Go(jobs[1])
 			return g.Wait()
 		},
-		"Stream": func(p *taskPool) (err error) {
-			for _, err = range p.Stream(background, slices.Values(jobs)) {
-				break
-			}
-			return err
-		},
+		"Stream": func(p *taskPool) error { return breakAtFirst(p.Stream(background, slices.Values(jobs))) },
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			errs, handler := handled()

@@ -45,17 +45,11 @@ func entryPoints[In, Out any](goErrs func() error) map[string]entryPoint[In, Out
 			_ = g.Go(in)
 			return bare(g.Wait())
 		},
-		"Stream": func(ctx context.Context, p *pool, in In) (err error) {
-			for _, err = range p.Stream(ctx, slices.Values([]In{in})) {
-				break
-			}
-			return bare(err)
+		"Stream": func(ctx context.Context, p *pool, in In) error {
+			return bare(breakAtFirst(p.Stream(ctx, slices.Values([]In{in}))))
 		},
-		"Stream2": func(ctx context.Context, p *pool, in In) (err error) {
-			for _, err = range p.Stream2(ctx, func(yield func(In, error) bool) { yield(in, nil) }) {
-				break
-			}
-			return bare(err)
+		"Stream2": func(ctx context.Context, p *pool, in In) error {
+			return bare(breakAtFirst(p.Stream2(ctx, func(yield func(In, error) bool) { yield(in, nil) })))
 		},
 		"Go": func(ctx context.Context, p *pool, in In) error {
 			if err := p.Go(ctx, in); err != nil {
@@ -309,7 +303,7 @@ func TestNoEntryPointWaitsForASlowErrorHandler(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			reports := make(chan error)
 			p := newPool(t, 1, tunny.WithInline(), tunny.WithErrorHandler(func(err error) { reports <- err }))
-			assert.Error(t, enter(background, p, explode), name)
+			assert.Less(t, timeTaken(func() { assert.Error(t, enter(background, p, explode), name) }), briefly, name)
 			closing := startFunc(p.Close)
 			time.Sleep(time.Minute)
 			assert.False(t, closing.returned(), "but Close does")

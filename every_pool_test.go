@@ -10,8 +10,8 @@ import (
 	"github.com/tunny/tunny"
 )
 
-// fewMilliseconds bounds what slow hooks may cost a caller or a worker.
-const fewMilliseconds = 10 * time.Millisecond
+// briefly is the most that slow hooks may cost a caller or a worker.
+const briefly = 10 * time.Millisecond
 
 // controls are the methods that do not depend on a pool's types.
 type controls interface {

@@ -212,7 +212,7 @@ func ExamplePoolOf_Renew() {
 			return "", errors.New("no greeting is set")
 		}
 		return greeter(greeting), nil
-	}, tunny.WithErrorHandler(func(error) {}))
+	}, tunny.WithErrorHandler(func(error) {})) // or a failed constructor is logged too
 	if err != nil {
 		panic(err)
 	}

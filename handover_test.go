@@ -126,9 +126,7 @@ func whenAJobIsCutShort(t *testing.T, test func(t *testing.T, run func(job task)
 	})
 	inBubble(t, "break", func(t *testing.T) {
 		test(t, func(job task) {
-			for range newPool(t, 2).Stream(background, slices.Values([]task{sleep(time.Second), job})) {
-				break
-			}
+			require.NoError(t, breakAtFirst(newPool(t, 2).Stream(background, slices.Values([]task{sleep(time.Second), job}))))
 		})
 	})
 	inBubble(t, "failed Map", func(t *testing.T) {

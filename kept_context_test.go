@@ -47,7 +47,7 @@ func TestAnHTTPResponseMadeWithTheJobsContextCanBeReadAfterTheCall(t *testing.T)
 		}
 	}))
 	defer server.Close()
-	p := tunny.NewFuncOf(1, func(ctx context.Context, url string) (*http.Response, error) {
+	p := tunny.NewFuncOf(1, func(ctx context.Context, url string) (*http.Response, error) { //nolint:bodyclose // the caller does
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 		if err != nil {
 			return nil, err

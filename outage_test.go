@@ -95,7 +95,7 @@ func TestCallsFailWhenTheLastFirstAttemptDoes(t *testing.T) {
 		begin := time.Now()
 		for _, call := range []*pending[int]{process(background, p, give(1)), process(background, p, give(1))} {
 			assert.Same(t, errBoom, call.wait())
-			assert.InDelta(t, time.Second, time.Since(begin), float64(fewMilliseconds))
+			assert.InDelta(t, time.Second, time.Since(begin), float64(briefly))
 		}
 	})
 }

@@ -192,10 +192,10 @@ func TestShutdownFromAJobReturnsAtOnceAndGivesUpTheWorkLater(t *testing.T) {
 				begin := time.Now()
 				r.start(background, doing(func(context.Context) {
 					assert.Equal(t, c.want, c.shutdown(r))
-					assert.Less(t, time.Since(begin), fewMilliseconds)
+					assert.Less(t, time.Since(begin), briefly)
 				}))
 				assert.Same(t, tunny.ErrPoolNotRunning, slow.wait())
-				assert.InDelta(t, c.givesUp, time.Since(begin), float64(fewMilliseconds))
+				assert.InDelta(t, c.givesUp, time.Since(begin), float64(briefly))
 			})
 		})
 	}
@@ -312,7 +312,7 @@ func fromEveryHook(t *testing.T, use, check func(*testing.T, taskRunner)) {
 			var armed, returned atomic.Bool
 			p, provoke := site(t, func() {
 				if armed.CompareAndSwap(true, false) {
-					assert.Less(t, timeTaken(func() { use(t, p) }), fewMilliseconds)
+					assert.Less(t, timeTaken(func() { use(t, p) }), briefly)
 					returned.Store(true)
 				}
 			}, quiet(), tunny.WithQueueSize(0))

@@ -79,7 +79,7 @@ func TestAShrinkThatWaitsBlocksNothingElse(t *testing.T) {
 		assert.EqualValues(t, 2, p.QueueLength())
 		p.SetSize(3)
 		assert.True(t, shrink.returned())
-		assert.NoError(t, errOf(p.Process(background, give(1))))
+		assert.Zero(t, timeTaken(func() { assert.NoError(t, errOf(p.Process(background, give(1)))) }))
 	})
 }
 

@@ -47,7 +47,7 @@ func TestASlowHandlerCostsAPanickingJobsCallerAndWorkerMilliseconds(t *testing.T
 		assert.Less(t, timeTaken(func() {
 			_ = r.run(background, doing(func(context.Context) { panic(errBoom) }))
 			require.NoError(t, r.run(background, give(1)))
-		}), fewMilliseconds)
+		}), briefly)
 		requireOnlyReport(t, r, errs)
 	})
 }
@@ -67,7 +67,7 @@ func TestASlowHandlerCostsTheCallerOfAFailedObserverMilliseconds(t *testing.T) {
 				assert.Less(t, timeTaken(func() {
 					call(t, r)
 					require.NoError(t, r.run(background, give(1)))
-				}), fewMilliseconds)
+				}), briefly)
 				requireOnlyReport(t, r, errs)
 			})
 		})
@@ -86,9 +86,9 @@ func TestASlowHandlerCostsTheCallersAroundAFailedHookMilliseconds(t *testing.T) 
 				}
 			}, handler)
 			armed.Store(true)
-			assert.Less(t, timeTaken(provoke), time.Second+fewMilliseconds)
+			assert.Less(t, timeTaken(provoke), time.Second+briefly)
 			time.Sleep(time.Second) // for an abandoned job to return
-			assert.Less(t, timeTaken(func() { require.NoError(t, p.enter(background, "Submit", give(1))) }), fewMilliseconds)
+			assert.Less(t, timeTaken(func() { require.NoError(t, p.enter(background, "Submit", give(1))) }), briefly)
 			requireOnlyReport(t, p, errs)
 		})
 	}
@@ -98,8 +98,8 @@ func TestASlowHandlerDelaysNeitherAConstructorsErrorNorItsNextAttempt(t *testing
 	synctest.Test(t, func(t *testing.T) {
 		errs, handler := slowlyHandled()
 		p := (&factory{onBuild: failFrom(1, 1)}).pool(t, 1, handler, tunny.WithIdleTimeout(time.Hour, 0))
-		assert.Less(t, timeTaken(func() { assert.Same(t, errBoom, errOf(p.Process(background, give(1)))) }), fewMilliseconds)
-		assert.Less(t, timeTaken(func() { assert.Equal(t, 2, idOfNextWorker(t, p)) }), 20*time.Millisecond+fewMilliseconds)
+		assert.Less(t, timeTaken(func() { assert.Same(t, errBoom, errOf(p.Process(background, give(1)))) }), briefly)
+		assert.Less(t, timeTaken(func() { assert.Equal(t, 2, idOfNextWorker(t, p)) }), 20*time.Millisecond+briefly)
 		requireOnlyReport(t, p, errs)
 	})
 }
@@ -113,7 +113,7 @@ func TestASlowHandlerDelaysNeitherAReplacementNorAShrinkAfterAFailedClose(t *tes
 			breakWorker(t, p)
 			assert.Equal(t, 2, idOfNextWorker(t, p))
 			p.SetSize(0)
-		}), fewMilliseconds)
+		}), briefly)
 		p.Close()
 		assert.Len(t, errs.all(), 2)
 	})

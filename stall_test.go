@@ -122,7 +122,7 @@ func TestWithAStallTimeoutAPoolRecoversFromHungJobs(t *testing.T) {
 		defer advance(hangTime)
 		r.start(background, sleep(hangTime))
 		r.start(background, sleep(hangTime))
-		assert.InDelta(t, time.Second+stallTimeout, timeTaken(func() { require.NoError(t, r.run(background, give(1))) }), float64(fewMilliseconds))
+		assert.InDelta(t, time.Second+stallTimeout, timeTaken(func() { require.NoError(t, r.run(background, give(1))) }), float64(briefly))
 		advance(time.Minute)
 		assert.Len(t, stalls(r.errs), 2)
 		assert.Zero(t, timeTaken(r.Close))
@@ -156,7 +156,7 @@ func TestAShrinkOrACloseWaitsForAHungJobOnlyUntilItIsWrittenOff(t *testing.T) {
 			timingOut(tunny.WithStallTimeout(stallTimeout)).each(t, func(t *testing.T, r *route) {
 				defer advance(hangTime)
 				r.start(background, sleep(hangTime))
-				assert.InDelta(t, time.Second+stallTimeout, timeTaken(func() { stop(r) }), float64(fewMilliseconds))
+				assert.InDelta(t, time.Second+stallTimeout, timeTaken(func() { stop(r) }), float64(briefly))
 			})
 		})
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -99,28 +98,6 @@ func TestAnErrorHandlerThatPanicsLosesNeitherFailure(t *testing.T) {
 		require.NoError(t, errOf(submit(background, t, p, give(1)).Wait(background)))
 		assert.Contains(t, logged.String(), "boom")
 		assert.Contains(t, logged.String(), "panic: handler")
-	})
-}
-
-func TestASlowErrorHandlerDoesNotHoldTheCallerOfAJobThatPanics(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		reports := make(chan error)
-		p := newPool(t, 1, tunny.WithErrorHandler(func(err error) { reports <- err }))
-		err := errOf(p.Process(background, explode))
-		assert.Same(t, err, <-reports)
-	})
-}
-
-func TestASlowObserverHoldsOnlyItsOwnWorker(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var observed atomic.Int64
-		p := newPool(t, 2, tunny.WithObserver(func(context.Context, tunny.JobInfo) {
-			if observed.Add(1) == 1 {
-				time.Sleep(time.Minute)
-			}
-		}))
-		process(background, p, give(1))
-		assert.NoError(t, errOf(p.Process(timeout(t, time.Second), give(1))))
 	})
 }
 

@@ -32,16 +32,11 @@ func TestStream2YieldsItsSourcesErrorsInPlaceUnchangedAndRunsNoJobForThem(t *tes
 
 func TestStream2YieldsASourcesErrorWhileTheSourceBlocks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var first error
-		assert.Zero(t, timeTaken(func() {
-			for _, first = range newPool(t, 1).Stream2(background, func(yield func(task, error) bool) {
-				yield(nil, errBoom)
-				time.Sleep(time.Second)
-			}) {
-				break
-			}
-		}))
-		assert.Same(t, errBoom, first)
+		results := newPool(t, 1).Stream2(background, func(yield func(task, error) bool) {
+			yield(nil, errBoom)
+			time.Sleep(time.Second)
+		})
+		assert.Zero(t, timeTaken(func() { assert.Same(t, errBoom, breakAtFirst(results)) }))
 		advance(time.Second)
 	})
 }
@@ -49,10 +44,11 @@ func TestStream2YieldsASourcesErrorWhileTheSourceBlocks(t *testing.T) {
 func TestASourceOfNothingButErrorsIsReadABoundedWayAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var read atomic.Int64
-		for range newPool(t, 1, tunny.WithReadAhead(8)).Stream2(background, func(yield func(task, error) bool) {
+		for _, err := range newPool(t, 1, tunny.WithReadAhead(8)).Stream2(background, func(yield func(task, error) bool) {
 			for read.Add(1) < 10_000 && yield(nil, errBoom) {
 			}
 		}) {
+			require.Same(t, errBoom, err)
 			synctest.Wait()
 			break
 		}
@@ -86,13 +82,11 @@ func TestBreakingOutOfAChainStopsEveryStage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		first, second := newIdentityPool(t, 2), newIdentityPool(t, 2)
 		stopped := make(chan struct{})
-		for range second.Stream2(background, first.Stream(background, func(yield func(int) bool) {
+		require.NoError(t, breakAtFirst(second.Stream2(background, first.Stream(background, func(yield func(int) bool) {
 			defer close(stopped)
 			for yield(1) {
 			}
-		})) {
-			break
-		}
+		}))))
 		assert.True(t, ready(stopped))
 		assert.Zero(t, first.QueueLength()+second.QueueLength())
 	})

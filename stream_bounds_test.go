@@ -2,6 +2,7 @@ package tunny_test
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"sync/atomic"
@@ -80,20 +81,18 @@ func TestReadAheadSetsHowFarAStreamRunsAheadWhateverItsJobsTake(t *testing.T) {
 
 func TestWhenAStreamsLoopEndsItsJobsHaveEnded(t *testing.T) {
 	for name, consume := range map[string]func(results iter.Seq2[int, error], cancel func()){
-		"break": func(results iter.Seq2[int, error], _ func()) {
-			for range results {
-				break
-			}
-		},
+		"break": func(results iter.Seq2[int, error], _ func()) { _ = breakAtFirst(results) },
 		"cancel": func(results iter.Seq2[int, error], cancel func()) {
-			for range results {
-				cancel()
+			for _, err := range results {
+				if err == nil {
+					cancel()
+				}
 			}
 		},
 		"panic": func(results iter.Seq2[int, error], _ func()) {
 			defer func() { _ = recover() }()
-			for range results {
-				panic(errBoom)
+			for _, err := range results {
+				panic(fmt.Sprint("the consumer was given ", err))
 			}
 		},
 	} {
@@ -118,7 +117,8 @@ func TestAStreamThatWasBrokenOffHoldsNoResultThoughItsSourceBlocks(t *testing.T)
 			return out, nil
 		})
 		t.Cleanup(p.Close)
-		for range p.Stream(background, thenBlock(t, make([]task, 20)...)) {
+		for _, err := range p.Stream(background, thenBlock(t, make([]task, 20)...)) {
+			require.NoError(t, err)
 			synctest.Wait()
 			break
 		}

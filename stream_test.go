@@ -24,6 +24,14 @@ func collect[Out any](results iter.Seq2[Out, error]) (outs []Out, errs []error) 
 	return outs, errs
 }
 
+// breakAtFirst leaves the loop at its first result, and returns that one's error.
+func breakAtFirst[Out any](results iter.Seq2[Out, error]) error {
+	for _, err := range results {
+		return err
+	}
+	return nil
+}
+
 // thenBlock yields the jobs, and then blocks until the test ends.
 func thenBlock(t *testing.T, jobs ...task) iter.Seq[task] {
 	g := newGate(t)
@@ -80,7 +88,7 @@ func TestStreamReadsABoundedWayAhead(t *testing.T) {
 
 func TestStreamYieldsAResultWhileItsSourceBlocks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		yielded := 0
+		yielded, begin := 0, time.Now()
 		for _, err := range newPool(t, 1).Stream(background, thenBlock(t, give(1), sleep(time.Second))) {
 			require.NoError(t, err)
 			if yielded++; yielded == 2 {
@@ -88,6 +96,7 @@ func TestStreamYieldsAResultWhileItsSourceBlocks(t *testing.T) {
 			}
 		}
 		assert.Equal(t, 2, yielded)
+		assert.Equal(t, time.Second, time.Since(begin))
 	})
 }
 

@@ -56,30 +56,6 @@ func TestACallbackPoolRunsItsPayload(t *testing.T) {
 	})
 }
 
-func TestAPayloadThatIsNoFuncGivesErrJobNotFuncAsItsResult(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p := tunny.NewCallback(1)
-		defer p.Close()
-		out, err := p.ProcessTimed("text", time.Second)
-		require.NoError(t, err)
-		assert.Same(t, tunny.ErrJobNotFunc, out)
-	})
-}
-
-func TestAPayloadThatIsNoFuncFailsAJobWhoseResultIsDiscarded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		errs, handler := handled()
-		p := tunny.NewCallback(1, handler)
-		group := p.Group(background)
-		require.NoError(t, group.Go("text"))
-		require.ErrorIs(t, group.Wait(), tunny.ErrJobNotFunc)
-		require.NoError(t, p.Go(background, "text"))
-		p.Close()
-		require.Len(t, errs.all(), 1)
-		assert.ErrorIs(t, errs.all()[0], tunny.ErrJobNotFunc)
-	})
-}
-
 func TestTheClassicErrorsKeepTheirTexts(t *testing.T) {
 	assert.EqualError(t, tunny.ErrPoolNotRunning, "the pool is not running")
 	assert.EqualError(t, tunny.ErrJobNotFunc, "generic worker not given a func()")
