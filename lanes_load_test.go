@@ -3,150 +3,95 @@ package tunny_test
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/internal/loadtest"
 )
 
-// A laneLoad is random arrivals at a pool with lanes, on virtual time.
-type laneLoad struct {
-	workers  int
-	meanJob  time.Duration
-	times    string // even, exponential or bimodal
-	hangUp   bool   // callers cancel, and have no deadline
-	shedding bool
-}
-
-// laneLoadJobs is how long a load lasts, in jobs for each worker; laneLoadPatience
-// is how long callers stay.
-const laneLoadJobs, laneLoadPatience = 300, 20
-
-func (l laneLoad) drawJob(r *rand.Rand) time.Duration {
-	switch {
-	case l.times == "exponential":
-		return time.Duration(r.ExpFloat64() * float64(l.meanJob))
-	case l.times == "bimodal" && r.IntN(10) == 0:
-		return l.meanJob * 11 / 2
-	case l.times == "bimodal":
-		return l.meanJob / 2
-	}
-	return l.meanJob
-}
-
-// A laneAnswer is what became of one call.
-type laneAnswer struct {
-	job     laneJob
-	latency time.Duration
-	err     error
-}
-
-// run offers the given multiple of the pool's capacity, and returns the goodput.
-func (l laneLoad) run(load float64, drawLane func(*rand.Rand) tunny.Lane) (answers []laneAnswer, goodput float64) {
-	opts := []tunny.Option{tunny.WithLanes(func(_ context.Context, j laneJob) tunny.Lane { return j.lane })}
-	if l.shedding {
-		opts = append(opts, tunny.WithShedding())
-	}
-	p := tunny.NewFuncOf(l.workers, func(_ context.Context, j laneJob) (int, error) {
-		time.Sleep(j.takes)
-		return 0, nil
-	}, opts...)
+// offerInLanes gives each schedule the lane that laneOf returns for its index.
+func (v loadVariant) offerInLanes(size int, schedules []loadtest.Calls, laneOf func(int) tunny.Lane, opts ...tunny.Option) []loadtest.Calls {
+	p := tunny.NewFuncOf(size, func(ctx context.Context, in any) (any, error) {
+		return nil, loadtest.Sleep(ctx, in.(laneJob).takes)
+	}, slices.Concat(v.options(), opts, []tunny.Option{tunny.WithLanes(laneOfJob)})...)
 	defer p.Close()
+	return loadtest.OfferInLanes(schedules, func(ctx context.Context, i int, job time.Duration) error {
+		return errOf(p.Process(ctx, laneJob{lane: laneOf(i), takes: job}))
+	})
+}
 
-	var callers sync.WaitGroup
-	var all log[laneAnswer]
-	var useful log[time.Duration]
-	r, lasts := rand.New(rand.NewPCG(1, 1)), laneLoadJobs*l.meanJob
-	for end := time.Now().Add(lasts); time.Now().Before(end); {
-		j := laneJob{lane: drawLane(r), takes: l.drawJob(r)}
-		callers.Go(func() {
-			ctx, cancel := l.callersContext()
-			defer cancel()
-			begin := time.Now()
-			_, err := p.Process(ctx, j)
-			all.add(laneAnswer{j, time.Since(begin), err})
-			if err == nil && time.Now().Before(end) {
-				useful.add(j.takes)
-			}
+// onLaneTraffic runs test on the usual traffic, and on a larger pool with longer jobs.
+func onLaneTraffic(t *testing.T, test func(*testing.T, loadVariant, loadtest.Traffic)) {
+	inVariants(t, everyVariant, func(t *testing.T, v loadVariant) { test(t, v, v.traffic(1500*time.Millisecond)) })
+	t.Run("other numbers", func(t *testing.T) {
+		inVariants(t, oneVariant, func(t *testing.T, v loadVariant) {
+			tr := v.traffic(5 * time.Minute)
+			tr.Size, tr.Mean, tr.Patience = 12, time.Second, 30*time.Second
+			test(t, v, tr)
 		})
-		time.Sleep(time.Duration(r.ExpFloat64() * float64(l.meanJob) / load / float64(l.workers)))
-	}
-	callers.Wait()
-	for _, d := range useful.all() {
-		goodput += d.Seconds() / lasts.Seconds() / float64(l.workers)
-	}
-	return all.all(), goodput
-}
-
-func (l laneLoad) callersContext() (context.Context, context.CancelFunc) {
-	if !l.hangUp {
-		return context.WithTimeout(background, laneLoadPatience*l.meanJob)
-	}
-	ctx, cancel := context.WithCancel(background)
-	time.AfterFunc(laneLoadPatience*l.meanJob, cancel)
-	return ctx, cancel
-}
-
-// latencyInJobs returns a quantile of the latencies, as a multiple of the mean job.
-func (l laneLoad) latencyInJobs(answers []laneAnswer, quantile float64) float64 {
-	slices.SortFunc(answers, func(a, b laneAnswer) int { return cmp.Compare(a.latency, b.latency) })
-	return float64(answers[int(quantile*float64(len(answers)))].latency) / float64(l.meanJob)
-}
-
-func failedCalls(answers []laneAnswer) (n int) {
-	for _, a := range answers {
-		if a.err != nil {
-			n++
-		}
-	}
-	return n
-}
-
-func onEachLaneLoad(t *testing.T, test func(*testing.T, laneLoad)) {
-	loads := []laneLoad{{workers: 6, meanJob: time.Second, times: "exponential", hangUp: true}, {workers: 16, meanJob: 300 * time.Microsecond, times: "bimodal"}}
-	for _, times := range []string{"even", "exponential", "bimodal"} {
-		for variant := range 4 {
-			loads = append(loads, laneLoad{8, 5 * time.Millisecond, times, variant&1 != 0, variant&2 != 0})
-		}
-	}
-	for _, l := range loads {
-		t.Run(fmt.Sprint(l), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, l) }) })
-	}
+	})
 }
 
 func TestAQuietLaneIsAnsweredPromptlyBesideAFlood(t *testing.T) {
 	for name, quiet := range map[string]tunny.Lane{"by key": {Key: "quiet"}, "by priority": {Priority: 1}} {
 		t.Run(name, func(t *testing.T) {
-			onEachLaneLoad(t, func(t *testing.T, l laneLoad) {
-				answers, goodput := l.run(2.2, func(r *rand.Rand) tunny.Lane {
-					if r.IntN(11) == 0 {
-						return quiet
-					}
-					return tunny.Lane{}
-				})
-				answers = slices.DeleteFunc(answers, func(a laneAnswer) bool { return a.job.lane != quiet })
-				assert.Zero(t, failedCalls(answers))
-				assert.LessOrEqual(t, l.latencyInJobs(answers, 0.5), 7.0/5)
-				assert.GreaterOrEqual(t, goodput, 0.9)
+			onLaneTraffic(t, func(t *testing.T, v loadVariant, tr loadtest.Traffic) {
+				lanes := v.offerInLanes(tr.Size, []loadtest.Calls{tr.Steady(0.2), tr.Steady(2)}, func(i int) tunny.Lane { return []tunny.Lane{quiet, {}}[i] })
+				assert.Zero(t, lanes[0].Failed())
+				assert.LessOrEqual(t, lanes[0].Took(0.5), tr.Mean*7/5)
+				assert.GreaterOrEqual(t, tr.Goodput(slices.Concat(lanes...), 0), 0.9)
 			})
 		})
 	}
 }
 
 func TestKeysKeptInOrderWaitOnlyForTheirOwnJobs(t *testing.T) {
-	onEachLaneLoad(t, func(t *testing.T, l laneLoad) {
-		answers, _ := l.run(0.6, func(r *rand.Rand) tunny.Lane {
-			return tunny.Lane{Key: strconv.Itoa(r.IntN(8 * l.workers)), Limit: 1}
+	onLaneTraffic(t, func(t *testing.T, v loadVariant, tr loadtest.Traffic) {
+		calls := slices.Concat(v.offerInLanes(tr.Size, tr.Split(0.6, 8*tr.Size), func(i int) tunny.Lane {
+			return tunny.Lane{Key: strconv.Itoa(i), Limit: 1}
+		})...)
+		assert.Zero(t, calls.Failed())
+		assert.LessOrEqual(t, calls.Took(0.99), 7*tr.Mean)
+	})
+}
+
+func TestManyOverloadedKeysAreAnsweredAtCapacity(t *testing.T) {
+	for _, keys := range []int{40, 4000} {
+		t.Run(strconv.Itoa(keys), func(t *testing.T) {
+			inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
+				tr := v.traffic(3 * time.Second)
+				lanes := v.offerInLanes(tr.Size, tr.Split(2, keys), func(i int) tunny.Lane { return tunny.Lane{Key: strconv.Itoa(i)} })
+				assert.GreaterOrEqual(t, tr.Goodput(slices.Concat(lanes...), 10*tr.Patience), 0.85)
+			})
 		})
-		assert.Zero(t, failedCalls(answers))
-		assert.LessOrEqual(t, l.latencyInJobs(answers, 0.99), 35.0/5)
+	}
+}
+
+func TestABoundOnWaitingKeepsOverloadedKeysThatAreInOrderAnswering(t *testing.T) {
+	inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
+		tr := v.traffic(time.Second)
+		lanes := v.offerInLanes(tr.Size, tr.Split(2, 16), func(i int) tunny.Lane { return tunny.Lane{Key: strconv.Itoa(i), Limit: 1} }, tunny.WithMaxWaiting(16))
+		assert.GreaterOrEqual(t, tr.Goodput(slices.Concat(lanes...), 0), 0.85)
+	})
+}
+
+func TestAFloodsWasteDisturbsNoOtherLanesOrder(t *testing.T) {
+	inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
+		tr := v.traffic(2 * time.Second)
+		flood := tr.Steady(2)
+		tr.Times, tr.Patience = loadtest.Even, time.Second
+		burst := tr.Burst(400, time.Second)
+		for i := range burst {
+			burst[i].At += time.Duration(i)
+		}
+		burst = v.offerInLanes(tr.Size, []loadtest.Calls{burst, flood}, func(i int) tunny.Lane { return tunny.Lane{Key: strconv.Itoa(i)} })[0]
+		assert.Zero(t, burst.Failed())
+		assert.Less(t, burst.Took(1), 550*time.Millisecond, "half the workers are its own")
+		assert.True(t, slices.IsSortedFunc(burst, func(a, b loadtest.Call) int { return cmp.Compare(a.At+a.Took, b.At+b.Took) }))
 	})
 }

@@ -4,7 +4,7 @@
 // Work waits in lanes, and in a lane as one of three classes: blocking calls,
 // queued jobs and batches. Next picks a lane, then a class, then a job:
 //
-//	lane   the highest priority, then the fair share (lanes.go, rota.go)
+//	lane   the highest priority, then the fair share (lanes.go, rota.go), unless too late (crowd.go)
 //	class  the fair share; under a Limit of 1, the order of acceptance (lane.go)
 //	call   the oldest that is not too late to finish (line.go, overload.go)
 //	queue  the oldest (queue.go)

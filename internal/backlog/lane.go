@@ -34,11 +34,12 @@ type lane[J, W any] struct {
 	contestedSince time.Duration
 
 	// These belong to the laneSet.
-	key     *key[J, W]
-	level   *level[J, W]
-	seat    seat[*lane[J, W]]
-	rank    int // in key.waiting
-	counted int // in key.jobs
+	key       *key[J, W]
+	level     *level[J, W]
+	seat      seat[*lane[J, W]]
+	lastEnded time.Duration // when a job of its own last did
+	rank      int           // in key.waiting
+	counted   int           // in key.jobs
 
 	countedQueued, countedCalls int // in the allowances
 }

@@ -38,6 +38,7 @@ const maxSpareKeys = 32
 type level[J, W any] struct {
 	priority int
 	rota     rota[*lane[J, W]]
+	crowd    Line[*Waiter[J, W]] // holds no call, but learns from those that waited for their lane's turn
 	lanes    int
 	rank     int
 }
@@ -120,17 +121,14 @@ func (s *laneSet[J, W]) joinLevel(priority int) *level[J, W] {
 		if v, s.spareLevel = s.spareLevel, nil; v == nil {
 			v = new(level[J, W])
 		}
-		v.priority, v.rota.clock = priority, fairClock{}
+		v.priority, v.rota.clock, v.crowd.overload = priority, fairClock{}, nil
 		s.levels.put(priority, v)
 	}
 	v.lanes++
 	return v
 }
 
-// next returns the lane whose turn it is. One must be runnable.
-func (s *laneSet[J, W]) next() *lane[J, W] { return s.ready[0].rota.first().owner }
-
-// start counts a job of the lane from next as running, once it has left the lane.
+// start counts a job of the lane from nextLane as running, once it has left the lane.
 func (s *laneSet[J, W]) start(l *lane[J, W]) {
 	k := l.key
 	k.running++
@@ -140,6 +138,10 @@ func (s *laneSet[J, W]) start(l *lane[J, W]) {
 // update follows any change to l.
 func (s *laneSet[J, W]) update(l *lane[J, W]) {
 	k, waiting := l.key, l.waiting()
+	if r := &l.level.rota; l.seat.late && waiting > 0 && waiting != l.counted { // it has another call to offer
+		r.remove(&l.seat)
+		r.add(&l.seat)
+	}
 	k.jobs += waiting - l.counted
 	l.counted = waiting
 	s.queue.recount(&l.countedQueued, l.queued)

@@ -57,7 +57,8 @@ func (c *fairClock) finish(a *account, ran time.Duration, rivals int) {
 type seat[T any] struct {
 	account
 	rank  int
-	fresh list.Node[*seat[T]]
+	link  list.Node[*seat[T]] // in fresh or passedOver
+	late  bool                // it is the latter
 	owner T
 }
 
@@ -71,26 +72,35 @@ type rota[T any] struct {
 	// need no heap. A flood of one-job lanes is all of this kind.
 	fresh  list.List[*seat[T]]
 	others ranking[*seat[T]]
+
+	passedOver list.List[*seat[T]] // first does not see these
 }
 
-func (r *rota[T]) len() int { return r.fresh.Len() + len(r.others) }
+func (r *rota[T]) len() int { return r.fresh.Len() + len(r.others) + r.passedOver.Len() }
 
 func (r *rota[T]) add(s *seat[T]) {
 	r.clock.arrive(&s.account)
 	if s.running == 0 && s.used == r.clock.now {
-		s.fresh.Value = s
-		r.fresh.PushBack(&s.fresh)
+		s.link.Value = s
+		r.fresh.PushBack(&s.link)
 	} else {
 		r.others.add(s)
 	}
 }
 
 func (r *rota[T]) remove(s *seat[T]) {
-	if s.fresh.Listed() {
-		s.fresh.Remove()
+	if s.link.Listed() {
+		s.link.Remove()
 	} else {
 		r.others.remove(s)
 	}
+	s.late = false
+}
+
+func (r *rota[T]) passOver(s *seat[T]) {
+	r.remove(s)
+	s.link.Value, s.late = s, true
+	r.passedOver.PushBack(&s.link)
 }
 
 // first returns the seat whose turn it is. There must be one.
@@ -107,8 +117,8 @@ func (r *rota[T]) start(s *seat[T], stays bool) {
 	r.clock.start(&s.account)
 	switch {
 	case !stays:
-	case s.fresh.Listed():
-		s.fresh.Remove()
+	case s.link.Listed():
+		r.remove(s)
 		r.others.add(s)
 	default:
 		r.others.fix(s)

@@ -20,6 +20,7 @@ type Ticket[J, W any] struct {
 	class    class
 	stranded bool
 	teaches  bool // it is a call whose ending the line must learn
+	inCrowd  bool // and so must its level, since it waited for its lane's turn
 	backlog  *Backlog[J, W]
 	lane     *lane[J, W]   // nil unless the ticket is held
 	started  time.Duration // or unread
@@ -59,7 +60,7 @@ func (b *Backlog[J, W]) Next(t *Ticket[J, W], job *J) (call *Waiter[J, W], ok bo
 	for !ok && b.Runnable() {
 		l := &b.only
 		if b.lanes != nil {
-			l = b.lanes.next()
+			l = b.nextLane()
 		}
 		t.backlog, t.lane, t.class, t.started = b, l, l.nextClass(), unread
 		if b.lanes != nil || l.contested() {
@@ -93,14 +94,18 @@ func (b *Backlog[J, W]) start(l *lane[J, W], t *Ticket[J, W]) {
 }
 
 func (b *Backlog[J, W]) nextCall(l *lane[J, W], t *Ticket[J, W]) *Waiter[J, W] {
+	t.inCrowd = b.lanes != nil && l.waitsForTurn(b.clock())
+	if t.inCrowd && l.level.crowd.Overloaded(b.clock()) { // the lane chooses by what its level knows
+		own := l.calls.overload
+		l.calls.overload = l.level.crowd.overload
+		defer func() { l.calls.overload = own }()
+	}
 	for b.cfg.Shedding && !l.ordered() && l.calls.NeedsTime() {
 		shed := l.calls.PassedOver(b.clock())
 		if shed == nil {
 			break
 		}
-		b.callLeft(shed.Value)
-		shed.Value.link.Value = shed.Value
-		b.released.PushBack(&shed.Value.link)
+		b.shed(shed.Value)
 	}
 	c := pop(b, l, &l.calls)
 	b.callLeft(c.Value)
@@ -108,6 +113,13 @@ func (b *Backlog[J, W]) nextCall(l *lane[J, W], t *Ticket[J, W]) *Waiter[J, W] {
 		t.arrived, t.deadline, t.started, t.left, t.lost = c.Arrived, c.Deadline, b.clock(), Never, 0
 	}
 	return c.Value
+}
+
+// shed releases a call that has left its line.
+func (b *Backlog[J, W]) shed(w *Waiter[J, W]) {
+	b.callLeft(w)
+	w.link.Value = w
+	b.released.PushBack(&w.link)
 }
 
 // pop takes the next from one of l's lines.
@@ -134,7 +146,10 @@ func (b *Backlog[J, W]) Finish(t *Ticket[J, W]) {
 	switch t.class {
 	case calls:
 		if t.teaches {
-			l.calls.Learn(Ending{Arrived: t.arrived, Started: t.started, Ended: b.clock(), Left: t.left, Deadline: t.deadline, Lost: t.lost})
+			ending := Ending{Arrived: t.arrived, Started: t.started, Ended: b.clock(), Left: t.left, Deadline: t.deadline, Lost: t.lost}
+			if l.calls.Learn(ending); t.inCrowd {
+				l.level.crowd.Learn(ending)
+			}
 			t.Yield = ran > 100*time.Microsecond && l.calls.Overloaded(b.clock())
 		}
 	case queue:
@@ -155,6 +170,7 @@ func (b *Backlog[J, W]) Finish(t *Ticket[J, W]) {
 	l.clock.finish(&l.accounts[t.class], ran, int(classes)-1)
 	if b.lanes != nil {
 		l.key.running--
+		l.lastEnded = b.clock()
 		l.level.rota.finish(&l.seat, ran)
 	}
 	b.changed(l)
