@@ -101,7 +101,7 @@ func (m *model) addWorker(w *modelWorker) *modelWorker {
 	m.workers.add(w)
 	most := int64(maxModelSize)
 	if m.renews {
-		most += maxModelSize // successors
+		most += 3*maxModelSize + 1 // successors that stand by, and predecessors that are closing
 	}
 	if m.stallTimeout > 0 {
 		most += maxModelSize // written off
