@@ -153,8 +153,17 @@ func TestAWorkerIsReplacedOnlyIfItsBatchLostAllItsCallers(t *testing.T) {
 	})
 }
 
+// slowError holds the pool, which asks whether it is ErrWorkerBroken, just after the job has returned.
+type slowError struct{ error }
+
+func (slowError) Is(error) bool {
+	time.Sleep(time.Second / 2)
+	return false
+}
+
 func TestEachSuccessfulResultIsReceivedOrDiscardedOnce(t *testing.T) {
 	failTwo := returning([]int{10, 20, 30}, microbatch.Errors{nil, errBoom, nil})
+	failTwoSlowly := returning([]int{10, 20, 30}, microbatch.Errors{nil, slowError{errBoom}, nil})
 	const brief, long = time.Millisecond, time.Hour
 	for name, c := range map[string]struct {
 		job        job
@@ -169,7 +178,7 @@ func TestEachSuccessfulResultIsReceivedOrDiscardedOnce(t *testing.T) {
 		"one fails and some leave": {failTwo, [3]time.Duration{brief, brief, long}, long, []int{10, 30}},
 		"one fails and all leave":  {failTwo, [3]time.Duration{brief, brief, brief}, long, []int{10, 30}},
 		"one fails, timed out":     {failTwo, [3]time.Duration{long, long, long}, brief, []int{10, 30}},
-		"one fails at the timeout": {failTwo, [3]time.Duration{long, long, long}, time.Second, []int{10, 30}},
+		"timed out as it returns":  {failTwoSlowly, [3]time.Duration{long, long, long}, time.Second + brief, []int{10, 30}},
 		"all fail":                 {returning([]int{10, 20, 30}, errBoom), [3]time.Duration{brief, long, long}, long, nil},
 		"too few results":          {returning([]int{10, 20}, nil), [3]time.Duration{long, long, long}, long, []int{10, 20}},
 	} {

@@ -121,11 +121,11 @@ func TestCallersInALoopWhoBarelyFitAreNotHarmed(t *testing.T) {
 func TestUnderOverloadACallThatStaysIsStillServed(t *testing.T) {
 	b := backend{2, 8, 8 * ms}
 	eachLeaver(t, b, func(t *testing.T, caller loadtest.Caller) {
-		for kind, patiences := range map[loadtest.Caller]time.Duration{loadtest.Uncancellable: 2, loadtest.Stays: 5} {
+		for kind, limit := range map[loadtest.Caller]time.Duration{loadtest.Uncancellable: 200 * ms, loadtest.Stays: 500 * ms} {
 			traffic := b.traffic(caller, 2*time.Second)
 			stayed := traffic.OneInTen(kind).Offer(b.open(t, 0, loadtest.Sleep)).Where(func(c loadtest.Call) bool { return c.Caller == kind })
 			assert.Zero(t, stayed.Failed())
-			assert.LessOrEqual(t, stayed.Took(1), patiences*traffic.Patience, kind)
+			assert.LessOrEqual(t, stayed.Took(1), limit, kind)
 		}
 	})
 }
