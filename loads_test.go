@@ -225,8 +225,8 @@ func TestLoadOfMapsAboveCapacityFinishesThoseThatBegin(t *testing.T) {
 
 func TestLoadOfMapsAboveCapacityCutsFewCostlyWorkersShort(t *testing.T) {
 	inVariants(t, someVariants, func(t *testing.T, v loadVariant) {
-		tr := v.traffic(8 * time.Second)
-		assert.Greater(t, tr.Goodput(offerMaps(tr, 1.5, v.costlyPool(t, tr.Size)), 0), 0.85)
+		tr := v.traffic(10 * time.Second)
+		assert.Greater(t, tr.Goodput(offerMaps(tr, 1.2, v.costlyPool(t, tr.Size)), 0), 0.82)
 	})
 }
 

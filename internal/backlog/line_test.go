@@ -14,6 +14,7 @@ import (
 
 const (
 	never          = backlog.Never
+	present        = time.Minute
 	callerPatience = 100 * time.Millisecond
 )
 
@@ -32,24 +33,23 @@ func lateEnding(ended time.Duration, hasDeadline bool) backlog.Ending {
 	return e
 }
 
-// learnUntil has l learn one ending every 5 ms, for the 60 ms before now.
-func learnUntil(l *namedLine, now time.Duration, ending func(ended time.Duration) backlog.Ending) {
-	for ended := now - 60*time.Millisecond; ended <= now; ended += 5 * time.Millisecond {
+// learnLately has l learn one ending every 5 ms, for the 60 ms before the present.
+func learnLately(l *namedLine, ending func(ended time.Duration) backlog.Ending) {
+	for ended := present - 60*time.Millisecond; ended <= present; ended += 5 * time.Millisecond {
 		l.Learn(ending(ended))
 	}
 }
 
-// overloadedLine asks, at now, for a margin of about a quarter of callerPatience.
-func overloadedLine(now time.Duration, deadlines bool) *namedLine {
+// overloadedLine asks, at present, for a margin of about a quarter of callerPatience.
+func overloadedLine(deadlines bool) *namedLine {
 	l := new(namedLine)
-	learnUntil(l, now, func(ended time.Duration) backlog.Ending { return lateEnding(ended, deadlines) })
+	learnLately(l, func(ended time.Duration) backlog.Ending { return lateEnding(ended, deadlines) })
 	return l
 }
 
 func TestLineServesTheEarliestCallThatIsNotTooLate(t *testing.T) {
-	const now = time.Minute
 	call := func(name string, ageMs, patienceMs int) namedCall {
-		c := namedCall{Value: name, Arrived: now - time.Duration(ageMs)*time.Millisecond, Deadline: never, Cancellable: true}
+		c := namedCall{Value: name, Arrived: present - time.Duration(ageMs)*time.Millisecond, Deadline: never, Cancellable: true}
 		if patienceMs > 0 {
 			c.Deadline = c.Arrived + time.Duration(patienceMs)*time.Millisecond
 		}
@@ -61,12 +61,12 @@ func TestLineServesTheEarliestCallThatIsNotTooLate(t *testing.T) {
 		served, refused []string
 	}{
 		"nothing wasted":         {new(namedLine), []namedCall{call("a", 99, 100), call("b", 0, 100)}, []string{"a", "b"}, nil},
-		"near their deadlines":   {overloadedLine(now, true), []namedCall{call("a", 99, 100), call("b", 90, 100), call("c", 50, 100), call("d", 0, 100)}, []string{"c", "d", "b", "a"}, []string{"a", "b"}},
-		"all too late":           {overloadedLine(now, true), []namedCall{call("a", 99, 100), call("b", 98, 100)}, []string{"b", "a"}, []string{"a"}},
-		"other deadlines":        {overloadedLine(now, true), []namedCall{call("a", 900, 1000), call("b", 99, 0), call("c", 5, 10), call("d", 0, 100)}, []string{"a", "b", "c", "d"}, nil},
-		"likely to hang up":      {overloadedLine(now, false), []namedCall{call("a", 200, 0), call("b", 90, 1000), call("c", 50, 0)}, []string{"c", "b", "a"}, nil},
-		"has outwaited the rest": {overloadedLine(now, false), []namedCall{call("a", 400, 0), call("b", 90, 0), call("c", 50, 0)}, []string{"a", "c", "b"}, nil},
-		"uncancellable":          {overloadedLine(now, false), []namedCall{call("a", 95, 0), {Value: "b"}, call("c", 90, 0), call("d", 0, 0)}, []string{"b", "d", "c", "a"}, nil},
+		"near their deadlines":   {overloadedLine(true), []namedCall{call("a", 99, 100), call("b", 90, 100), call("c", 50, 100), call("d", 0, 100)}, []string{"c", "d", "b", "a"}, []string{"a", "b"}},
+		"all too late":           {overloadedLine(true), []namedCall{call("a", 99, 100), call("b", 98, 100)}, []string{"b", "a"}, []string{"a"}},
+		"other deadlines":        {overloadedLine(true), []namedCall{call("a", 900, 1000), call("b", 99, 0), call("c", 5, 10), call("d", 0, 100)}, []string{"a", "b", "c", "d"}, nil},
+		"likely to hang up":      {overloadedLine(false), []namedCall{call("a", 200, 0), call("b", 90, 1000), call("c", 50, 0)}, []string{"c", "b", "a"}, nil},
+		"has outwaited the rest": {overloadedLine(false), []namedCall{call("a", 400, 0), call("b", 90, 0), call("c", 50, 0)}, []string{"a", "c", "b"}, nil},
+		"uncancellable":          {overloadedLine(false), []namedCall{call("a", 95, 0), {Value: "b"}, call("c", 90, 0), call("d", 0, 0)}, []string{"b", "d", "c", "a"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			drain := func(shedding bool) (served, refused []string) {
@@ -75,12 +75,12 @@ func TestLineServesTheEarliestCallThatIsNotTooLate(t *testing.T) {
 				}
 				for row.line.Len() > 0 {
 					if shedding {
-						if c := row.line.PassedOver(now); c != nil {
+						if c := row.line.PassedOver(present); c != nil {
 							refused = append(refused, c.Value)
 							continue
 						}
 					}
-					served = append(served, row.line.Pop(now).Value)
+					served = append(served, row.line.Pop(present).Value)
 				}
 				return served, refused
 			}
@@ -106,19 +106,19 @@ func TestLineIsOverloadedOnlyByJobsThatStartedTooLate(t *testing.T) {
 		"the job outlasted all its patience":   {func(e *backlog.Ending) { e.Arrived = e.Started - time.Millisecond }, false},
 	} {
 		var l namedLine
-		learnUntil(&l, time.Minute, func(ended time.Duration) backlog.Ending {
+		learnLately(&l, func(ended time.Duration) backlog.Ending {
 			e := lateEnding(ended, false)
 			row.change(&e)
 			return e
 		})
-		assert.Equal(t, row.overloaded, l.Overloaded(time.Minute), name)
+		assert.Equal(t, row.overloaded, l.Overloaded(present), name)
 	}
 }
 
 func TestLineToleratesAStrayWastedJob(t *testing.T) {
 	var l namedLine
 	for i := range 10000 {
-		e := lateEnding(time.Minute+time.Duration(i)*time.Millisecond/2, true)
+		e := lateEnding(present+time.Duration(i)*time.Millisecond/2, true)
 		if i%2000 != 0 {
 			e.Left, e.Deadline = never, never
 		}
@@ -128,13 +128,13 @@ func TestLineToleratesAStrayWastedJob(t *testing.T) {
 }
 
 func TestLineNeedsTheTimeOnlyForCancellableCallsWhileItRemembersWaste(t *testing.T) {
-	l := overloadedLine(time.Minute, true)
+	l := overloadedLine(true)
 	l.Push(&namedCall{})
 	assert.False(t, l.NeedsTime())
 	l.Push(&namedCall{Cancellable: true, Deadline: never})
 	assert.True(t, l.NeedsTime())
-	assert.True(t, l.Overloaded(time.Minute+10*callerPatience))
-	assert.False(t, l.Overloaded(time.Minute+50*callerPatience))
+	assert.True(t, l.Overloaded(present+10*callerPatience))
+	assert.False(t, l.Overloaded(present+50*callerPatience))
 	assert.False(t, l.NeedsTime())
 }
 
@@ -183,18 +183,17 @@ func TestLineLosesNoCallWhateverItLearns(t *testing.T) {
 }
 
 func BenchmarkLine(b *testing.B) {
-	const now = time.Minute
-	for name, l := range map[string]*namedLine{"in order": new(namedLine), "behind 100,000 passed over": overloadedLine(now, false)} {
+	for name, l := range map[string]*namedLine{"in order": new(namedLine), "behind 100,000 passed over": overloadedLine(false)} {
 		for range 100_000 {
-			l.Push(&namedCall{Arrived: now - callerPatience, Deadline: never, Cancellable: true})
+			l.Push(&namedCall{Arrived: present - callerPatience, Deadline: never, Cancellable: true})
 		}
 		b.Run(name, func(b *testing.B) {
-			c := &namedCall{Arrived: now, Deadline: never, Cancellable: true}
+			c := &namedCall{Arrived: present, Deadline: never, Cancellable: true}
 			for b.Loop() {
 				l.Push(c)
-				c = l.Pop(now)
-				c.Arrived = now
-				l.Learn(backlog.Ending{Arrived: now, Started: now, Ended: now, Left: never, Deadline: never})
+				c = l.Pop(present)
+				c.Arrived = present
+				l.Learn(backlog.Ending{Arrived: present, Started: present, Ended: present, Left: never, Deadline: never})
 			}
 		})
 	}
