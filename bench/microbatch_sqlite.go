@@ -91,7 +91,10 @@ func (l *ledger) batched() (_ inserter, shut func()) {
 // rowRates returns the median rows a second of each way, and the median of their
 // ratios. They take short turns on one file, since a disk's speed wanders.
 func rowRates(journalMode string, callers int) (batched, oneByOne, ratio float64) {
-	const turns, turn = 15, 100 * time.Millisecond
+	turns, turn := 201, 5*time.Millisecond
+	if callers > 1 { // each caller's last row makes a turn overrun
+		turns, turn = 5, 200*time.Millisecond
+	}
 	l := openLedger(journalMode)
 	defer l.close()
 	ours, shut := l.batched()
