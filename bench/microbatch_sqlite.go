@@ -43,17 +43,26 @@ func (l *ledger) rows() (n int) {
 	return n
 }
 
+// insertOne is the quickest transaction for a row: a prepared statement that commits itself.
+func (l *ledger) insertOne(id int) error {
+	_, err := l.insert.Exec(id)
+	return err
+}
+
 // insertAll commits the rows together. SQLite undoes only the statement that
 // breaks a constraint, so that row fails alone.
-func (l *ledger) insertAll(ctx context.Context, ids []int) ([]struct{}, error) {
-	tx, err := l.db.BeginTx(ctx, nil)
+func (l *ledger) insertAll(_ context.Context, ids []int) ([]struct{}, error) {
+	if len(ids) == 1 { // one statement is a transaction already
+		return make([]struct{}, 1), l.insertOne(ids[0])
+	}
+	tx, err := l.db.Begin()
 	if err != nil {
 		return nil, err
 	}
 	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
-	insert, errs := tx.StmtContext(ctx, l.insert), make(microbatch.Errors, len(ids))
+	insert, errs := tx.Stmt(l.insert), make(microbatch.Errors, len(ids))
 	for i, id := range ids {
-		if _, errs[i] = insert.ExecContext(ctx, id); errs[i] != nil && !breaksConstraint(errs[i]) {
+		if _, errs[i] = insert.Exec(id); errs[i] != nil && !breaksConstraint(errs[i]) {
 			return nil, errs[i]
 		}
 	}
@@ -70,14 +79,6 @@ func breaksConstraint(err error) bool {
 
 // An inserter returns once its row is durable.
 type inserter func(id int) error
-
-// oneByOne is the quickest transaction for each row: a prepared statement that commits itself.
-func (l *ledger) oneByOne() inserter {
-	return func(id int) error {
-		_, err := l.insert.Exec(id)
-		return err
-	}
-}
 
 func (l *ledger) batched() (_ inserter, shut func()) {
 	pool := tunny.NewFuncOf(1, l.insertAll)
@@ -112,7 +113,7 @@ func rowRates(journalMode string, callers int) (batched, oneByOne, ratio float64
 	}
 	var ourRates, theirRates, ratios []float64
 	for i := range turns {
-		ourRates, theirRates = append(ourRates, rate(ours)), append(theirRates, rate(l.oneByOne()))
+		ourRates, theirRates = append(ourRates, rate(ours)), append(theirRates, rate(l.insertOne))
 		ratios = append(ratios, ourRates[i]/theirRates[i])
 	}
 	if l.rows() != int(inserted.Load()) {

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/microbatch"
 )
 
 // Virtual time leaves out the lateness of timers, which in real time adds to every
@@ -31,23 +34,28 @@ func TestNoLoaderAnswersSoonerThanABatcherAtAnyWait(t *testing.T) {
 }
 
 func TestARowThatBreaksAConstraintFailsAlone(t *testing.T) {
-	l := openLedger("WAL")
-	defer l.close()
-	insert, shut := l.batched()
-	defer shut()
-	const taken = 100
-	assert.NoError(t, insert(taken))
+	synctest.Test(t, func(t *testing.T) {
+		l := openLedger("WAL")
+		defer l.close()
+		pool := tunny.NewFuncOf(0, l.insertAll) // no worker until all are in one batch
+		defer pool.Close()
+		batcher := microbatch.New(pool, sqliteCallers)
+		const taken = 100
+		assert.NoError(t, l.insertOne(taken))
 
-	var callers sync.WaitGroup
-	for id := range sqliteCallers {
-		callers.Go(func() {
-			if err := insert(id); id == taken {
-				assert.True(t, breaksConstraint(err), err)
-			} else {
-				assert.NoError(t, err)
-			}
-		})
-	}
-	callers.Wait()
-	assert.Equal(t, sqliteCallers, l.rows())
+		var callers sync.WaitGroup
+		for id := range sqliteCallers {
+			callers.Go(func() {
+				if _, err := batcher.Process(background, id); id == taken {
+					assert.True(t, breaksConstraint(err), err)
+				} else {
+					assert.NoError(t, err)
+				}
+			})
+		}
+		synctest.Wait()
+		pool.SetSize(1)
+		callers.Wait()
+		assert.Equal(t, sqliteCallers, l.rows())
+	})
 }
