@@ -122,6 +122,9 @@ func TestLoadAboveCapacityIsAnsweredAtAnySizeAndTimeScale(t *testing.T) {
 			inVariants(t, row.variants, func(t *testing.T, v loadVariant) {
 				tr := v.traffic(row.patience * time.Duration(row.patiences))
 				tr.Size, tr.Mean, tr.Patience = row.size, row.mean, row.patience
+				if raceDetector {
+					tr.Size = min(tr.Size, 50)
+				}
 				want := 0.95
 				if row.patience < 10*row.mean {
 					// Only short jobs fit: no order saves a job that outlasts its caller.
