@@ -17,11 +17,11 @@ import (
 )
 
 // wholeSeconds returns that many seconds for each count.
-func wholeSeconds(counts ...time.Duration) []time.Duration {
-	for i := range counts {
-		counts[i] *= time.Second
+func wholeSeconds(counts ...int) (durations []time.Duration) {
+	for _, n := range counts {
+		durations = append(durations, time.Duration(n)*time.Second)
 	}
-	return counts
+	return durations
 }
 
 // numberedJobs returns jobs that take less and less time, so that any two that
@@ -121,7 +121,7 @@ func TestAMapKeepsEachKeysOrderAndRunsKeysSideBySide(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, outs)
 		for i := range 40 {
-			assert.Equal(t, wholeSeconds(time.Duration(i/4)), tr.startsOf(strconv.Itoa(i)))
+			assert.Equal(t, wholeSeconds(i/4), tr.startsOf(strconv.Itoa(i)))
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -231,13 +232,11 @@ func (m *model) checkResult(j *modelJob, out any, err error) {
 }
 
 func (m *model) checkPoolError(ctx context.Context, err error) {
-	switch err { //nolint:errorlint // these come unwrapped
-	case ctx.Err(), tunny.ErrPoolNotRunning, tunny.ErrOverloaded:
-	default:
-		ofHook := m.flaky && (errors.Is(err, errHook) || errors.Is(err, tunny.ErrWorkerClosed))
-		ofRetire := m.retiredEarly.Load() && strings.Contains(err.Error(), "Retire")
-		m.expect(ofHook || ofRetire || m.stallTimeout > 0 && errors.Is(err, tunny.ErrStalled), "unexpected: %v", err)
-	}
+	bareErrors := []error{ctx.Err(), tunny.ErrPoolNotRunning, tunny.ErrOverloaded}
+	ofHook := m.flaky && (errors.Is(err, errHook) || errors.Is(err, tunny.ErrWorkerClosed))
+	ofRetire := m.retiredEarly.Load() && strings.Contains(err.Error(), "Retire")
+	ofStall := m.stallTimeout > 0 && errors.Is(err, tunny.ErrStalled)
+	m.expect(slices.Contains(bareErrors, err) || ofHook || ofRetire || ofStall, "unexpected: %v", err)
 }
 
 // checkAccepted records the answer to an offer of j, made with ctx.

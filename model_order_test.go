@@ -39,8 +39,8 @@ type modelKey struct {
 func (k *modelKey) String() string { return "Limit " + strconv.Itoa(k.limit) }
 
 func (m *model) drawKeys(r *rand.Rand) {
-	m.priorities = 1 + r.IntN(3)
-	for i := range 1 + r.IntN(4) {
+	m.priorities = max(1, r.IntN(4))
+	for i := range []int{1, 2, 3, 4, 16}[r.IntN(5)] {
 		m.keys = append(m.keys, &modelKey{name: strconv.Itoa(i), limit: []int{0, 0, 1, 1, 2}[r.IntN(5)]})
 	}
 }
