@@ -57,6 +57,8 @@ var parts = []struct {
 		machine := fmt.Sprintf("Measured on %d cores, %s/%s, %s.\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 		return printed(machine + headlineTable(outcomes) + speedTables(outcomes)), drawRatios(outcomes, filepath.Join(*docs, "ratios.png"))
 	}},
+	{"lanes", measureLanes},
+	{"microbatch", measureMicrobatch},
 	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
 	{"loads", measureLoads},
 	{"overload", func() (string, error) {
