@@ -77,8 +77,8 @@ func (b *batch[In, Out]) fail(in In, f failure) (bool, error) {
 }
 
 // wait blocks until none of the batch's jobs is waiting or running. The batch then
-// takes no more, and ifLast runs under the same hold of the lock.
-func (b *batch[In, Out]) wait(ifLast func()) {
+// takes no more, and atEnd runs under the same hold of the lock.
+func (b *batch[In, Out]) wait(atEnd func()) {
 	p := b.pool
 	p.mu.Lock()
 	for idle := b.idleLocked(); idle != nil; idle = b.idleLocked() {
@@ -87,7 +87,7 @@ func (b *batch[In, Out]) wait(ifLast func()) {
 		p.mu.Lock()
 	}
 	b.over = true
-	ifLast()
+	atEnd()
 	p.mu.Unlock()
 	b.finish()
 }

@@ -38,7 +38,7 @@ func (c *caller[In, Out]) wake() { c.retChan <- reply[Out]{} }
 func (p *PoolOf[In, Out]) prepareCall(j *terms[In, Out], ctx context.Context, in *In, timeout time.Duration) (lane Lane, err error) { //nolint:revive // j is what it makes
 	j.setContext(ctx, p)
 	if p.laneOf != nil || p.timesJobs {
-		lane = p.label(j, ctx, in)
+		lane = p.classify(j, ctx, in)
 	}
 	j.deadline, j.exempt, j.inline = never, timeout == exempt, p.cfg.inline
 	switch err = j.err(); {

@@ -95,7 +95,7 @@ func (w *workerWrapper[In, Out]) continueStreak() bool {
 		w.part.load(&w.job, w.ticket.Item)
 	} else if w.ticket.Contested() { // a producer may have blocked just before this made room
 		p.mu.Lock()
-		p.unlock()
+		p.unlock() // which admits it
 	}
 	return true
 }
@@ -109,6 +109,7 @@ func (w *workerWrapper[In, Out]) undisturbed() bool {
 // a batch, a lane, or a shrink.
 func (w *workerWrapper[In, Out]) prepareToGetReady() step {
 	p := w.pool
+	w.ticket.Answered()
 	// Those who would wait look for this after their own change, so one of the two
 	// sees the other.
 	w.state.set(readying)

@@ -27,7 +27,7 @@ type terms[In, Out any] struct {
 	awaited  bool // its owner may come straight back with another job
 	waited   bool // in the backlog, so its deadline may have passed
 	exempt   bool // from WithMaxWaiting and WithJobTimeout
-	step     step // anything but runJob means that this is no job, only a word to a parked worker
+	step     step // anything but runJob means that this is no job, only the next step for a parked worker
 }
 
 // contextKind says what a job's ctx is, so that most need not ask it anything.
@@ -72,8 +72,8 @@ func (j *terms[In, Out]) done() <-chan struct{} {
 	return j.ctx.Done()
 }
 
-// label finds a new job's lane, and notes what observers will ask about it.
-func (p *PoolOf[In, Out]) label(j *terms[In, Out], ctx context.Context, in *In) (lane Lane) { //nolint:revive // ctx is the lane function's
+// classify finds a new job's lane, and notes what observers will ask about it.
+func (p *PoolOf[In, Out]) classify(j *terms[In, Out], ctx context.Context, in *In) (lane Lane) { //nolint:revive // ctx is the lane function's
 	if p.laneOf != nil {
 		lane = p.findLane(ctx, *in)
 	}

@@ -28,9 +28,9 @@ type life struct {
 	ageTimer *time.Timer
 
 	// These are for its attempt to start: a constructor and a first Ready.
-	began   time.Duration
-	founder chan<- error // if not nil, New or NewOf waits here
-	failure error
+	began      time.Duration
+	firstBuild chan<- error // if not nil, New or NewOf waits here
+	failure    error
 }
 
 // fit reports whether the worker may take another job, as far as it knows itself.
@@ -60,12 +60,12 @@ func (w *workerWrapper[In, Out]) start() step {
 		return leave
 	}
 	if w.hasReady {
-		w.tellFounder()
+		w.reportFirstBuild()
 		if !w.runReady(&w.failure) {
 			return leave
 		}
 	}
-	defer w.tellFounder() // once it has offered itself, so that a new pool has room at once
+	defer w.reportFirstBuild() // once it has offered itself, so that a new pool has room at once
 	p.mu.Lock()
 	defer p.unlock()
 	if m := w.member; m.Phase() == roster.Starting && m.Dismissed() {
@@ -80,10 +80,10 @@ func (w *workerWrapper[In, Out]) start() step {
 	return w.dispatchLocked()
 }
 
-func (w *workerWrapper[In, Out]) tellFounder() {
-	if founder := w.founder; founder != nil {
-		w.founder = nil
-		founder <- nil
+func (w *workerWrapper[In, Out]) reportFirstBuild() {
+	if firstBuild := w.firstBuild; firstBuild != nil {
+		w.firstBuild = nil
+		firstBuild <- nil
 	}
 }
 
@@ -102,7 +102,7 @@ func (w *workerWrapper[In, Out]) build() {
 	if !w.stillWanted() {
 		return
 	}
-	if w.founder == nil {
+	if w.firstBuild == nil {
 		defer w.endStall(w.watchForStall(stalledIn("worker constructor")))
 	}
 	w.began = p.now()
@@ -116,7 +116,7 @@ func (w *workerWrapper[In, Out]) build() {
 		return err
 	}, func(err error) {
 		w.failure = err
-		if isPanic(err) || w.founder == nil {
+		if isPanic(err) || w.firstBuild == nil {
 			w.reportUnlessDismissed("worker constructor", err)
 		}
 	})
@@ -212,8 +212,8 @@ func (w *workerWrapper[In, Out]) leaveLocked(how func(*roster.Member)) {
 // wrapper ends here, even through runtime.Goexit.
 func (w *workerWrapper[In, Out]) retire() {
 	p := w.pool
-	if w.founder != nil {
-		w.founder <- w.failure
+	if w.firstBuild != nil {
+		w.firstBuild <- w.failure
 		p.beginClose() // or the roster would try again
 	}
 	p.mu.Lock()
@@ -249,6 +249,9 @@ func (w *workerWrapper[In, Out]) retire() {
 // failAttemptLocked fails the work that has no other worker to hope for.
 func (w *workerWrapper[In, Out]) failAttemptLocked() {
 	p, f := w.pool, failure{Failed, w.failure}
+	if w.member.Dismissed() && w.member.Phase() == roster.Starting { // whatever that made it return
+		f.err = errRetiredAtBirth
+	}
 	// One worker that retires at once need not cost a call, though a run of them must.
 	if !p.roster.Fail(w.member, f.err) || f.err == errRetiredAtBirth && w.member.Backoff == 0 { //nolint:errorlint // ours, unwrapped
 		return

@@ -19,7 +19,7 @@ const (
 func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source context.Context, full whenFull) error {
 	var lane backlog.Lane
 	if j.deadline = never; p.laneOf != nil || p.timesJobs {
-		lane = backlog.Lane(p.label(&j.terms, ctx, &j.in))
+		lane = backlog.Lane(p.classify(&j.terms, ctx, &j.in))
 	}
 	if err := ctx.Err(); err != nil {
 		return p.refuse(&j.terms, failure{Cancelled, err})

@@ -101,13 +101,13 @@ func (p *PoolOf[In, Out]) startAndWait() error {
 	added := p.addUpToFloorLocked()
 	p.mu.Unlock()
 
-	founder := make(chan error, len(added))
+	firstBuild := make(chan error, len(added))
 	for _, w := range added {
-		w.founder = founder
+		w.firstBuild = firstBuild
 	}
 	p.launch(added)
 	for range added {
-		if err := <-founder; err != nil {
+		if err := <-firstBuild; err != nil {
 			p.beginClose() // which ends the contexts of the constructors still running
 			p.mu.Lock()
 			emptied := p.shrunkLocked(0)
@@ -131,7 +131,7 @@ func (p *PoolOf[In, Out]) addUpToFloorLocked() (added []*workerWrapper[In, Out])
 // constructor for each here.
 func (p *PoolOf[In, Out]) launch(added []*workerWrapper[In, Out]) {
 	defer func() { // even if a constructor calls runtime.Goexit
-		if len(added) > 0 && added[0].failure != nil && added[0].founder != nil {
+		if len(added) > 0 && added[0].failure != nil && added[0].firstBuild != nil {
 			p.beginClose() // New has failed, so build no more
 		}
 		for _, w := range added {
@@ -145,7 +145,7 @@ func (p *PoolOf[In, Out]) launch(added []*workerWrapper[In, Out]) {
 		p.hooks.builders.Run(func() {
 			for ; len(added) > 0; added = added[1:] {
 				w := added[0]
-				if w.build(); w.failure != nil && w.founder != nil {
+				if w.build(); w.failure != nil && w.firstBuild != nil {
 					return
 				}
 				go w.run()

@@ -13,7 +13,7 @@ const haltGrace = 100 * time.Millisecond
 
 // shutdown is how far a closed pool has got. The pool's lock guards it.
 type shutdown struct {
-	witness  int // the slot where a worker with an unsettled job was last found
+	lastBusy int // the slot where a worker with an unsettled job was last found
 	stopping bool
 	unwatch  []func() bool // of Shutdowns that have returned, and wait for their deadlines
 }
@@ -86,7 +86,7 @@ func (p *PoolOf[In, Out]) beginClose() {
 	p.closed = true
 	p.updateAlertsLocked() // a call that took an offer first is accepted
 	close(p.closing)
-	for _, n := range p.backlog.Waiters(true) {
+	for _, n := range p.backlog.Producers() {
 		p.withdrawLocked(n, failure{Rejected, ErrPoolNotRunning})
 	}
 	p.watches.trimLocked(0)
@@ -114,6 +114,9 @@ func (p *PoolOf[In, Out]) windDownLocked() {
 			stop()
 		}
 		p.stopping, p.unwatch = true, nil
+		if !p.halted.Load() {
+			p.contexts.Release()
+		}
 		p.hooks.closeWhenIdle(p.stopped)
 	}
 }
@@ -122,18 +125,18 @@ func (p *PoolOf[In, Out]) windDownLocked() {
 // so all its calls together look at each worker about twice.
 func (p *PoolOf[In, Out]) hasUnsettledJobLocked() bool {
 	for range p.workers {
-		p.witness %= len(p.workers)
-		if a := p.workers[p.witness].state.activity(); a == assigned || a == running || a == settling {
+		p.lastBusy %= len(p.workers)
+		if a := p.workers[p.lastBusy].state.activity(); a == assigned || a == running || a == settling {
 			return true
 		}
-		p.witness++
+		p.lastBusy++
 	}
 	return false
 }
 
 func (p *PoolOf[In, Out]) refuseCallsLocked(f failure) {
 	if p.backlog.Waiting() > 0 {
-		for _, n := range p.backlog.Waiters(false) {
+		for _, n := range p.backlog.Calls() {
 			p.withdrawLocked(n, f)
 		}
 	}

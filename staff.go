@@ -43,18 +43,18 @@ func (p *PoolOf[In, Out]) staffLocked() {
 func (p *PoolOf[In, Out]) takeNoticesLocked() {
 	for m := p.roster.Notice(); m != nil; m = p.roster.Notice() {
 		if m.Slot != noSlot {
-			p.workers[m.Slot].heedLocked()
+			p.workers[m.Slot].obeyRosterLocked()
 		}
 	}
 }
 
-// heedLocked brings a worker into line with what the roster has made of it.
-func (w *workerWrapper[In, Out]) heedLocked() {
+// obeyRosterLocked brings a worker into line with what the roster has made of it.
+func (w *workerWrapper[In, Out]) obeyRosterLocked() {
 	p, m := w.pool, w.member
 	if m.Dismissed() && w.summonLocked() == readying && m.Phase() == roster.Serving {
 		p.roster.Replace(m) // it has no job to finish, and Ready may be waiting for its context
 	}
-	if m.Phase() >= roster.Leaving {
+	if m.Dismissed() && m.Phase() != roster.Serving { // nor has one that is starting
 		w.cancel()
 	}
 	if m.Phase() == roster.WrittenOff {

@@ -22,10 +22,10 @@ type watch[In, Out any] struct {
 
 // watches are those of a pool, whose lock guards them.
 type watches[In, Out any] struct {
-	byDone  map[<-chan struct{}]*watch[In, Out]
-	latest  *watch[In, Out] // saves a lookup
-	ended   <-chan struct{} // of the last watch to be removed
-	resting list.List[*watch[In, Out]]
+	byDone      map[<-chan struct{}]*watch[In, Out]
+	latest      *watch[In, Out] // saves a lookup
+	lastRemoved <-chan struct{} // of the last watch to be removed
+	resting     list.List[*watch[In, Out]]
 }
 
 // scopeLocked returns the scope for a job whose context ends with source.
@@ -44,7 +44,7 @@ func (ws *watches[In, Out]) scopeLocked(p *PoolOf[In, Out], source context.Conte
 }
 
 func (ws *watches[In, Out]) addLocked(p *PoolOf[In, Out], source context.Context, done <-chan struct{}) *scope[In, Out] {
-	w := &watch[In, Out]{done: done, reused: done == ws.ended}
+	w := &watch[In, Out]{done: done, reused: done == ws.lastRemoved}
 	w.scope.pool, w.scope.watch, w.resting.Value = p, w, w
 	w.stop = context.AfterFunc(source, func() {
 		p.mu.Lock()
@@ -85,5 +85,5 @@ func (ws *watches[In, Out]) removeLocked(w *watch[In, Out]) {
 	if w.resting.Listed() {
 		w.resting.Remove()
 	}
-	w.scope.watch, ws.latest, ws.ended = nil, nil, w.done
+	w.scope.watch, ws.latest, ws.lastRemoved = nil, nil, w.done
 }

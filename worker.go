@@ -142,7 +142,7 @@ func (w *workerWrapper[In, Out]) begin() (context.Context, error) {
 
 	// A cancel from here on finds the job and abandons it. One that came a moment
 	// ago found nothing, so look again. A job that is abandoned already must run,
-	// to meet its Interrupt.
+	// since Interrupt is only ever called for a job that reaches Process.
 	w.state.set(running)
 	if err := w.cancelled(); err != nil && w.stopRunning() {
 		return nil, err

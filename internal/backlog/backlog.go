@@ -171,9 +171,8 @@ func (b *Backlog[J, W]) Queued() int {
 }
 
 // Drained reports whether nothing waits, but for jobs held back by stranded ones.
-// Like Runnable, it may lag behind a streak.
 func (b *Backlog[J, W]) Drained() bool {
-	if b.Runnable() {
+	if b.recountRoom(); b.Runnable() {
 		return false
 	}
 	b.recount()
@@ -262,16 +261,18 @@ func (b *Backlog[J, W]) Released() *Waiter[J, W] {
 	return node.Value
 }
 
-// Waiters returns the calls that wait, or else the producers.
-func (b *Backlog[J, W]) Waiters(producers bool) (waiters []*Waiter[J, W]) {
-	if producers {
-		for full := range b.full.All() {
-			for node := range full.Value.blocked.All() {
-				waiters = append(waiters, node.Value)
-			}
+// Producers returns those that wait for room.
+func (b *Backlog[J, W]) Producers() (waiters []*Waiter[J, W]) {
+	for full := range b.full.All() {
+		for node := range full.Value.blocked.All() {
+			waiters = append(waiters, node.Value)
 		}
-		return waiters
 	}
+	return waiters
+}
+
+// Calls returns those that wait.
+func (b *Backlog[J, W]) Calls() (waiters []*Waiter[J, W]) {
 	for _, l := range b.allLanes() {
 		for node := range l.calls.calls.All() {
 			waiters = append(waiters, node.Value.Value)

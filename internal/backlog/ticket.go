@@ -25,7 +25,7 @@ type Ticket[J, W any] struct {
 	lane     *lane[J, W]   // nil unless the ticket is held
 	started  time.Duration // or unread
 
-	arrived, deadline, left, lost time.Duration // of a call that teaches
+	arrived, deadline, answered, left, lost time.Duration // of a call that teaches
 
 	run   *run[J, W]
 	known []J // the run's jobs as of Next
@@ -110,7 +110,7 @@ func (b *Backlog[J, W]) nextCall(l *lane[J, W], t *Ticket[J, W]) *Waiter[J, W] {
 	c := pop(b, l, &l.calls)
 	b.callLeft(c.Value)
 	if t.teaches = c.Cancellable && !b.cfg.Strict; t.teaches {
-		t.arrived, t.deadline, t.started, t.left, t.lost = c.Arrived, c.Deadline, b.clock(), Never, 0
+		t.arrived, t.deadline, t.started, t.answered, t.left, t.lost = c.Arrived, c.Deadline, b.clock(), Never, Never, 0
 	}
 	return c.Value
 }
@@ -146,7 +146,7 @@ func (b *Backlog[J, W]) Finish(t *Ticket[J, W]) {
 	switch t.class {
 	case calls:
 		if t.teaches {
-			ending := Ending{Arrived: t.arrived, Started: t.started, Ended: b.clock(), Left: t.left, Deadline: t.deadline, Lost: t.lost}
+			ending := Ending{Arrived: t.arrived, Started: t.started, Ended: min(t.answered, b.clock()), Left: t.left, Deadline: t.deadline, Lost: t.lost}
 			if l.calls.Learn(ending); t.inCrowd {
 				l.level.crowd.Learn(ending)
 			}
@@ -207,6 +207,13 @@ func (t *Ticket[J, W]) OfBatch() bool { return t.batch != nil }
 func (t *Ticket[J, W]) CallerLeft() {
 	if t.teaches && t.left == Never {
 		t.left = t.backlog.cfg.Now()
+	}
+}
+
+// Answered notes that the job is over, for a ticket that is finished only later.
+func (t *Ticket[J, W]) Answered() {
+	if t.teaches {
+		t.answered = t.backlog.cfg.Now()
 	}
 }
 

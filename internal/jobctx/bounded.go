@@ -10,8 +10,6 @@ import (
 // ErrFinished is the cause when a Bounded context ends with nothing wrong.
 var ErrFinished = fmt.Errorf("%w: its job or batch has finished", context.Canceled)
 
-type boundedKey struct{}
-
 // Bounded is context.WithCancelCause, or WithDeadlineCause, put off until it is
 // needed. It is for a batch, or a job with a timeout, and must be ended.
 type Bounded struct {
@@ -72,7 +70,7 @@ func (c *Bounded) Err() error {
 // Value is that of any context.
 func (c *Bounded) Value(key any) any {
 	switch key {
-	case boundedKey{}:
+	case jobKey{}:
 		return c
 	case cancelKey:
 		return c.derive().Value(key)
@@ -92,7 +90,7 @@ func (c *Bounded) derive() context.Context {
 	if c.derived.Load() == nil {
 		d := new(derived)
 		d.Context, d.cancel = context.WithCancelCause(c.parent)
-		if c.timeouts != nil {
+		if c.timeouts != nil && c.cause.Load() == nil { // a deadline that passes after the end changes nothing
 			d.Context, d.stop = context.WithDeadlineCause(d.Context, c.ownDeadline(), c.timeouts.Cause)
 		}
 		if !c.derived.CompareAndSwap(nil, d) {

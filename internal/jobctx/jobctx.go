@@ -72,6 +72,9 @@ func (c *spliced) Value(key any) any {
 	return c.values.Value(key)
 }
 
+// jobKey finds the nearest context that was made for a job or a batch.
+type jobKey struct{}
+
 // Caller returns the context that governs work which a job hands on with ctx:
 // the same values, but the life of the context that the job's own caller gave.
 // It reports whether ctx was a job's. Unwrapping also keeps a chain of jobs that
@@ -89,8 +92,8 @@ func Caller(ctx context.Context) (caller context.Context, ofJob bool) {
 		caller, _ = Caller(c.parent)
 		return caller, true
 	}
-	if b, ok := ctx.Value(boundedKey{}).(*Bounded); ok && ctx.Done() == b.Done() {
-		caller, _ = Caller(b.parent)
+	if job, ok := ctx.Value(jobKey{}).(context.Context); ok && ctx.Done() == job.Done() {
+		caller, _ = Caller(job)
 		return &spliced{caller, ctx}, true
 	}
 	return ctx, false

@@ -69,19 +69,35 @@ func TestCallersWithOneDoneChannelShareALinkThatKeepsNoneOfTheirValues(t *testin
 	assert.Equal(t, done, s.Linked(with(t.Context(), 2)).Done())
 }
 
-func TestALongLivedContextKeepsNothingOfSetsThatAreGone(t *testing.T) {
-	heap := func() int {
-		var stats runtime.MemStats
+func TestTheLinkOfAReleasedSetServesTheNextAndStillEndsWithItsCaller(t *testing.T) {
+	caller, cancel := context.WithCancel(t.Context())
+	channels := map[<-chan struct{}]bool{}
+	for range 100 {
+		first, second := jobctx.NewSet(), jobctx.NewSet()
+		channels[first.Linked(caller).Done()], channels[second.Linked(caller).Done()] = true, true
+		first.Release()
+		second.Release()
+	}
+	require.Len(t, channels, 2)
+	runtime.GC()
+	cancel()
+	for done := range channels {
+		<-done
+	}
+}
+
+func TestASetKeepsNoContextThatHasEndedOrWasDropped(t *testing.T) {
+	s := jobctx.NewSet()
+	for _, ends := range []bool{true, false} {
+		value := new([64]byte)
+		pointer := weak.Make(value)
+		caller, cancel := context.WithCancel(with(context.Background(), value))
+		s.Linked(caller).Done()
+		map[bool]func(){true: cancel, false: func() {}}[ends]()
 		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapObjects)
+		assert.Nil(t, pointer.Value())
 	}
-	const sets = 20_000
-	before := heap()
-	for range sets {
-		jobctx.NewSet().Linked(t.Context()).Done()
-	}
-	assert.Eventually(t, func() bool { return heap()-before < sets/4 }, time.Minute, time.Millisecond)
+	runtime.KeepAlive(s)
 }
 
 func TestABoundedContextEndsWithItsFirstCauseWhetherAskedBeforeOrAfter(t *testing.T) {

@@ -5,7 +5,7 @@
 //	           │  ╰── Ready ─▶ Standby ─╯ (in a renewal)      ▲
 //	           ╰───────────────── Fail ───────────────────────╯
 //
-// WriteOff takes a member out of any phase. A member holds one of size seats
+// Stalled takes a member out of any phase. A member holds one of size seats
 // from Hire until Remove, so a worker is closed before its replacement is built.
 // A successor in a renewal holds none until its predecessor begins to leave.
 //
@@ -103,6 +103,7 @@ func (r *Roster) Resize(size int) {
 	r.size = size
 	if size > 0 { // a pool that closes must still get rid of those that stall
 		r.stallLimit = size
+		r.writeOffStalled()
 	}
 }
 
@@ -298,7 +299,7 @@ func (r *Roster) Leave(m *Member) {
 	}
 }
 
-// Dismiss is Leave for a member that has yet to hear of it, through Notices.
+// Dismiss is Leave for a member that has yet to hear of it, through Notice.
 func (r *Roster) Dismiss(m *Member) {
 	if m.phase < Leaving {
 		r.Leave(m)
