@@ -125,3 +125,24 @@ func TestAJobThatEndedInTimeDoesNotLaterSeemToHaveTimedOut(t *testing.T) {
 		assert.Same(t, context.Canceled, ctx.Err())
 	})
 }
+
+func TestAKeyWhoseCallersHangUpCostsNoMoreWorkersThanItsLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type key struct{}
+		f := factory{onBuild: func(ctx context.Context, _ int) error { return errOf(sleep(200 * time.Millisecond)(ctx)) }}
+		p := f.pool(t, 4, tunny.WithLanes(func(ctx context.Context, _ task) tunny.Lane {
+			lane, _ := ctx.Value(key{}).(tunny.Lane)
+			return lane
+		}))
+		for range 1000 {
+			rude := context.WithValue(timeout(t, 2*time.Millisecond), key{}, tunny.Lane{Key: "rude", Limit: 1})
+			require.Error(t, errOf(p.Process(rude, func(ctx context.Context) (int, error) {
+				<-ctx.Done()
+				return 0, ctx.Err()
+			})))
+			synctest.Wait()
+			require.GreaterOrEqual(t, p.Stats().Idle, 2)
+		}
+		assert.Greater(t, p.Stats().Replaced, uint64(5))
+	})
+}

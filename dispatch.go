@@ -16,6 +16,7 @@ type assignment[In, Out any] struct {
 	part    *mapPart[In, Out] // if they are items of a Map
 	sprints bool              // see mapPart.sprint
 
+	rebuilding                    bool // see chargeRebuildLocked
 	wanted, rung                  bool // its goroutine is to dispatch; a bell is in jobChan
 	abandonment                   *abandonment
 	inScope, inSpare, inSprinters list.Node[*workerWrapper[In, Out]]
@@ -72,7 +73,9 @@ func (w *workerWrapper[In, Out]) restLocked() step {
 // checkInLocked tells the backlog and the scope that the worker's last job is over.
 func (w *workerWrapper[In, Out]) checkInLocked() {
 	w.leaveScopeLocked()
-	w.pool.backlog.Finish(&w.ticket)
+	if !w.chargeRebuildLocked() {
+		w.pool.backlog.Finish(&w.ticket)
+	}
 	w.scope.checkIdleLocked()
 	w.scope = nil
 }

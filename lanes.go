@@ -1,6 +1,9 @@
 package tunny
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Lane says where a job waits. See [WithLanes].
 type Lane struct {
@@ -12,8 +15,9 @@ type Lane struct {
 	Priority int
 
 	// Limit, unless it is 0, is the most jobs of the key that may hold workers,
-	// abandoned ones included. With 1, a lane's jobs run in the order accepted, each
-	// happening before the next. Give all the jobs of a key the same Limit.
+	// abandoned ones included. A job that costs its worker counts until another can be
+	// built. With 1, a lane's jobs run in the order accepted, each happening before the
+	// next. Give all the jobs of a key the same Limit.
 	Limit int
 }
 
@@ -44,4 +48,23 @@ func (p *PoolOf[In, Out]) lendLane(lane Lane) *Lane {
 	}
 	*lent = lane
 	return lent
+}
+
+// chargeRebuildLocked keeps the ticket of a job that cost its worker for as long as
+// one takes to build, and reports whether it does. Otherwise a key whose callers
+// hang up would cost one worker after another, whatever its Limit.
+func (w *workerWrapper[In, Out]) chargeRebuildLocked() bool {
+	p, buildTime := w.pool, time.Duration(w.pool.buildTime.Load())
+	if w.rebuilding || !w.broken || p.laneOf == nil || buildTime == 0 || !w.ticket.Held() {
+		return w.rebuilding
+	}
+	w.rebuilding = true
+	w.ticket.Answered()
+	p.hooks.spawn(func() {
+		closedWithin(p.closing, buildTime)
+		p.mu.Lock()
+		defer p.unlock()
+		p.backlog.Finish(&w.ticket)
+	})
+	return true
 }
