@@ -54,7 +54,8 @@ func (s *streamSlot[In, Out]) deliver(_ int, r reply[Out]) {
 // A job's failure is yielded in its place as a [*JobError], and the stream goes
 // on. If ctx ends or the pool closes first, a bare ctx.Err() or
 // [ErrPoolNotRunning] is yielded last. Breaking out cancels the remaining jobs.
-// However the loop ends, it ends only when the stream's jobs have.
+// However the loop ends, it ends only when the stream's jobs have. A cancel or a
+// break drops the results not yet yielded; to stop without that, close the pool.
 //
 // source runs on a goroutine of its own, so results arrive even while it blocks.
 // Nothing waits for that goroutine: it stops at its next yield. If source

@@ -4,6 +4,7 @@
 //	seq 10000000 | go run ./examples/stream > digests.txt
 //
 // If standard error is a terminal, and standard output is not, it shows progress.
+// On Ctrl-C it writes every digest that it has begun, and stops.
 package main
 
 import (
@@ -66,6 +67,9 @@ func run() error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	// Cancelling the stream would drop the results that it holds. Closing its pool
+	// stops the reading, even if that is blocked, and lets them through.
+	context.AfterFunc(ctx, pool.Close)
 
 	in, out := bufio.NewScanner(os.Stdin), bufio.NewWriter(os.Stdout)
 	in.Buffer(nil, maxLine)
@@ -73,7 +77,10 @@ func run() error {
 		for in.Scan() && yield(in.Text()) {
 		}
 	}
-	for sum, err := range pool.Stream(ctx, lines) {
+	for sum, err := range pool.Stream(context.WithoutCancel(ctx), lines) {
+		if errors.Is(err, tunny.ErrPoolNotRunning) {
+			err = context.Cause(ctx)
+		}
 		if err == nil {
 			_, err = fmt.Fprintln(out, sum)
 		}
