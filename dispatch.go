@@ -16,8 +16,8 @@ type assignment[In, Out any] struct {
 	part    *mapPart[In, Out] // if they are items of a Map
 	sprints bool              // see mapPart.sprint
 
-	rebuilding                    bool // see chargeRebuildLocked
-	wanted, rung                  bool // its goroutine is to dispatch; a bell is in jobChan
+	charge                        *charge[In, Out] // nil unless its last job cost it its place
+	wanted, rung                  bool             // its goroutine is to dispatch; a bell is in jobChan
 	abandonment                   *abandonment
 	inScope, inSpare, inSprinters list.Node[*workerWrapper[In, Out]]
 }

@@ -1,9 +1,6 @@
 package tunny
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // Lane says where a job waits. See [WithLanes].
 type Lane struct {
@@ -48,23 +45,4 @@ func (p *PoolOf[In, Out]) lendLane(lane Lane) *Lane {
 	}
 	*lent = lane
 	return lent
-}
-
-// chargeRebuildLocked keeps the ticket of a job that cost its worker for as long as
-// one takes to build, and reports whether it does. Otherwise a key whose callers
-// hang up would cost one worker after another, whatever its Limit.
-func (w *workerWrapper[In, Out]) chargeRebuildLocked() bool {
-	p, buildTime := w.pool, time.Duration(w.pool.buildTime.Load())
-	if w.rebuilding || !w.broken || p.laneOf == nil || buildTime == 0 || !w.ticket.Held() {
-		return w.rebuilding
-	}
-	w.rebuilding = true
-	w.ticket.Answered()
-	p.hooks.spawn(func() {
-		closedWithin(p.closing, buildTime)
-		p.mu.Lock()
-		defer p.unlock()
-		p.backlog.Finish(&w.ticket)
-	})
-	return true
 }

@@ -68,6 +68,7 @@ func (w *workerWrapper[In, Out]) start() step {
 	defer w.reportFirstBuild() // once it has offered itself, so that a new pool has room at once
 	p.mu.Lock()
 	defer p.unlock()
+	defer p.endChargesLocked(1)
 	if m := w.member; m.Phase() == roster.Starting && m.Dismissed() {
 		w.failure = errRetiredAtBirth
 		return leave

@@ -71,6 +71,7 @@ type PoolOf[In, Out any] struct {
 	staffing
 	shutdown
 	abandoned int
+	charges   list.List[*charge[In, Out]]
 	sprinters list.List[*workerWrapper[In, Out]]
 
 	counts tally // of jobs that their workers did not settle

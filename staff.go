@@ -139,6 +139,10 @@ func (w *workerWrapper[In, Out]) vacate() {
 	defer p.unlock()
 	p.roster.Remove(w.member)
 	w.unlistLocked()
+	if p.charges.Len() > 0 {
+		p.staffLocked()
+		p.endChargesLocked(0)
+	}
 	w.worker = nil // a stopped timer, a hint or a stale offer may keep w reachable for a while
 }
 
