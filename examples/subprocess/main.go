@@ -10,9 +10,9 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log"
 	"math"
@@ -54,7 +54,9 @@ func startChild(ctx context.Context) (*child, error) {
 	// A child that cannot start must fail here, so that a reload keeps the old ones.
 	output := json.NewDecoder(stdout)
 	if err := output.Decode(new(string)); err != nil {
-		return nil, errors.Join(fmt.Errorf("no greeting from the child: %w", err), cmd.Process.Kill(), cmd.Wait())
+		_, _ = cmd.Process.Kill(), cmd.Wait()
+		// If ctx ended, say so: the pool does not report a cancel of its own.
+		return nil, fmt.Errorf("no greeting from the child: %w", cmp.Or(ctx.Err(), err))
 	}
 	c := &child{cmd, json.NewEncoder(stdin), make(chan string)}
 	go c.listen(ctx, output)

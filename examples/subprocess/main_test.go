@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 
 type program struct {
 	*exec.Cmd
-	stdin          io.Writer
+	stdin          io.WriteCloser
 	stdout, stderr *bufio.Scanner
 	children       []int
 }
@@ -55,7 +55,7 @@ func startProgram(t *testing.T) *program {
 	p := &program{Cmd: cmd, stdin: stdin, stdout: bufio.NewScanner(stdout), stderr: bufio.NewScanner(stderr)}
 	t.Cleanup(func() {
 		defer cancel()
-		require.NoError(t, stdin.Close())
+		_ = stdin.Close() // a test may have closed it
 		require.NoError(t, cmd.Wait())
 		for _, pid := range p.children {
 			assert.False(t, exists(pid), "child %d was left behind", pid)
@@ -100,6 +100,15 @@ func TestAChildThatHangsOrDiesCostsOneJob(t *testing.T) {
 	assert.Equal(t, "error: worker is broken: the child died", p.ask("die"))
 	p.awaitLog(t, "started child")
 	assert.Equal(t, `"TWO"`, p.ask(`"two"`))
+}
+
+func TestStoppingWhileAChildStartsReportsNoFailure(t *testing.T) {
+	p := startProgram(t)
+	require.Contains(t, p.ask("die"), "error")
+	require.NoError(t, p.stdin.Close())
+	for p.stderr.Scan() {
+		assert.Contains(t, p.stderr.Text(), "started child")
+	}
 }
 
 func TestChildrenKilledWhileIdleCostNoJob(t *testing.T) {
