@@ -45,6 +45,17 @@ func TestAJobIsProfiledAsItsOwnCallerAndNotAsTheOneThatStartedItsWorker(t *testi
 	})
 }
 
+func TestAWorkerDoesNotKeepTheLabelsOfTheGoroutineThatStartedIt(t *testing.T) {
+	routes{except: notInline}.each(t, func(t *testing.T, r *route) {
+		r.SetSize(0)
+		pprof.Do(background, pprof.Labels("tenant", "starter"), func(context.Context) {
+			r.SetSize(1)
+			require.NoError(t, r.run(background, give(1)))
+		})
+		require.NoError(t, r.run(background, doing(func(context.Context) { assert.Empty(t, profiledTenant(t)) })))
+	})
+}
+
 func TestQueuedJobsThatRunBackToBackAreEachProfiledAsTheirCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, 1)

@@ -206,9 +206,11 @@ func TestRenewStopsAtTheFirstFailureAndTheOldWorkersServeOn(t *testing.T) {
 		"first Ready": {onReady: failFrom(6, math.MaxInt)},
 	} {
 		inBubble(t, name, func(t *testing.T) {
-			p := f.pool(t, 4, quiet())
+			errs, handler := handled()
+			p := f.pool(t, 4, handler)
 			require.ErrorIs(t, p.Renew(background), errBoom)
 			advance(time.Hour)
+			assert.Len(t, errs.all(), 1)
 			assert.EqualValues(t, 6, f.attempts.Load(), "and nothing is retried")
 			ids := idsOfWorkers(t, p)
 			assert.Len(t, slices.Compact(ids), 4)
