@@ -27,6 +27,7 @@ type Batch[J, W any] struct {
 
 	held, heldSince time.Duration // how long it has had any worker; only if it can be cancelled
 	lost            time.Duration // see Ticket.Lose
+	inCrowd         bool          // its level is to learn from it too
 	unhurried       bool          // its begun node is in the list of that name
 }
 
@@ -174,7 +175,10 @@ func (b *Backlog[J, W]) learnIfOver(m *Batch[J, W]) {
 	if m.group.left {
 		left = m.group.leftAt
 	}
-	m.lane.batches.fresh.Learn(Ending{Arrived: m.call.Arrived, Started: now - m.held, Ended: now, Left: left, Deadline: m.call.Deadline, Lost: m.lost})
+	ending := Ending{Arrived: m.call.Arrived, Started: now - m.held, Ended: now, Left: left, Deadline: m.call.Deadline, Lost: m.lost}
+	if m.lane.batches.fresh.Learn(ending); m.inCrowd {
+		m.lane.level.crowd.Learn(ending)
+	}
 }
 
 // unlist takes out a batch that has no item left.
@@ -187,6 +191,9 @@ func (b *Backlog[J, W]) unlist(m *Batch[J, W]) {
 		s.rota.remove(&m.seat)
 	}
 	m.inGroup.Remove()
+	if m.inCrowd && m.lane.level.hurried == m {
+		m.lane.level.hurried = nil
+	}
 }
 
 func (b *Backlog[J, W]) dropBatch(m *Batch[J, W], dropped []Dropped[J]) []Dropped[J] {

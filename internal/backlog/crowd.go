@@ -17,24 +17,66 @@ func (l *lane[J, W]) waitsForTurn(now time.Duration) bool {
 		l.seat.running == 0 && now-l.lastEnded >= (now-l.calls.Front().Arrived)/fewTurns
 }
 
-// isTooLate reports whether no call that l could start is likely to finish in
+// batchesWaitForTurn reports whether l has only batches, and more rivals than there are workers.
+func (b *Backlog[J, W]) batchesWaitForTurn(l *lane[J, W]) bool {
+	return l.classes == 1<<batches && l.seat.running == 0 && l.level.rota.len() > max(fewTurns, b.running)
+}
+
+// isTooLate reports whether nothing that l could start is likely to finish in
 // time. Its level must be overloaded.
-func (l *lane[J, W]) isTooLate(now time.Duration) bool {
-	isLate := func(c *Call[*Waiter[J, W]]) bool { return l.level.crowd.prospectOf(c, now) != inTime }
-	return l.waitsForTurn(now) && isLate(l.calls.Front()) && (l.ordered() || isLate(l.calls.calls.Back().Value))
+func (b *Backlog[J, W]) isTooLate(l *lane[J, W]) bool {
+	if b.batchesWaitForTurn(l) {
+		return l.batches.rota.len() == 0 && allLate(&l.batches.fresh, l, b.clock())
+	}
+	return l.waitsForTurn(b.clock()) && allLate(&l.calls, l, b.clock())
+}
+
+func allLate[T, J, W any](line *Line[T], l *lane[J, W], now time.Duration) bool {
+	isLate := func(c *Call[T]) bool { return l.level.crowd.overload.prospectOf(c.Arrived, c.Deadline, now) != inTime }
+	return line.cancellable == line.Len() && isLate(line.Front()) && (l.ordered() || isLate(line.calls.Back().Value))
+}
+
+// lend lets one of a lane's lines choose by what its level knows, until it is given back.
+func lend[T, J, W any](v *level[J, W], line *Line[T]) (giveBack func()) {
+	own := line.overload
+	line.overload = v.crowd.overload
+	return func() { line.overload = own }
+}
+
+// nextItemInCrowd is nextItem, and makes a batch that begins in a crowd the one to finish first.
+func (b *Backlog[J, W]) nextItemInCrowd(l *lane[J, W], t *Ticket[J, W], job *J) bool {
+	if b.lanes == nil {
+		return b.nextItem(l, t, job)
+	}
+	v, inCrowd := l.level, b.batchesWaitForTurn(l)
+	if (inCrowd || v.hurried != nil && v.hurried.lane == l) && v.crowd.Overloaded(b.clock()) {
+		defer lend(v, &l.batches.fresh)()
+	}
+	ok := b.nextItem(l, t, job)
+	if ok && inCrowd && t.batch.call.Cancellable {
+		if t.batch.inCrowd = true; t.batch.inGroup.Listed() {
+			v.hurried = t.batch
+		}
+	}
+	return ok
 }
 
 // nextLane returns the lane whose turn it is. One must be runnable.
 func (b *Backlog[J, W]) nextLane() *lane[J, W] {
 	v := b.lanes.ready[0]
 	r, overloaded := &v.rota, v.crowd.Overloaded(b.clock())
+	// Sharing among batches that cannot all finish in time finishes none.
+	if m := v.hurried; overloaded && m != nil && m.lane.key.scheduled == m.lane && m.lane.classes == 1<<batches &&
+		b.clock()-m.call.Arrived <= v.crowd.Patience(b.clock()) {
+		return m.lane
+	}
 	// A lane that was passed over gets another look once it is at the front.
-	if s := r.passedOver.Front(); s != nil && (!overloaded || !s.Value.owner.isTooLate(b.clock())) {
+	if s := r.passedOver.Front(); s != nil && (!overloaded || !b.isTooLate(s.Value.owner)) {
 		return s.Value.owner
 	}
 	for r.len() > r.passedOver.Len() {
 		l := r.first().owner
-		if !overloaded || r.len() == 1 || !l.isTooLate(b.clock()) {
+		if !overloaded || r.len() == 1 || !b.isTooLate(l) {
 			return l
 		}
 		r.passOver(&l.seat)

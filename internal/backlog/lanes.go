@@ -39,6 +39,7 @@ type level[J, W any] struct {
 	priority int
 	rota     rota[*lane[J, W]]
 	crowd    Line[*Waiter[J, W]] // holds no call, but learns from those that waited for their lane's turn
+	hurried  *Batch[J, W]        // the latest to have had a turn in the crowd, while it has items left
 	lanes    int
 	rank     int
 }

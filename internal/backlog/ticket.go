@@ -73,7 +73,7 @@ func (b *Backlog[J, W]) Next(t *Ticket[J, W], job *J) (call *Waiter[J, W], ok bo
 		case queue:
 			ok = b.nextQueued(l, t, job)
 		default:
-			ok = b.nextItem(l, t, job)
+			ok = b.nextItemInCrowd(l, t, job)
 		}
 		if ok {
 			b.start(l, t)
@@ -95,10 +95,8 @@ func (b *Backlog[J, W]) start(l *lane[J, W], t *Ticket[J, W]) {
 
 func (b *Backlog[J, W]) nextCall(l *lane[J, W], t *Ticket[J, W]) *Waiter[J, W] {
 	t.inCrowd = b.lanes != nil && l.waitsForTurn(b.clock())
-	if t.inCrowd && l.level.crowd.Overloaded(b.clock()) { // the lane chooses by what its level knows
-		own := l.calls.overload
-		l.calls.overload = l.level.crowd.overload
-		defer func() { l.calls.overload = own }()
+	if t.inCrowd && l.level.crowd.Overloaded(b.clock()) {
+		defer lend(l.level, &l.calls)()
 	}
 	for b.cfg.Shedding && !l.ordered() && l.calls.NeedsTime() {
 		shed := l.calls.PassedOver(b.clock())
