@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -33,6 +34,20 @@ type modelFuture struct {
 
 type modelCallerKey struct{}
 
+// A yieldingContext lets other goroutines run wherever the pool consults it, which
+// widens races that are otherwise a few instructions long.
+type yieldingContext struct{ context.Context }
+
+func (c yieldingContext) Done() <-chan struct{} {
+	runtime.Gosched()
+	return c.Context.Done()
+}
+
+func (c yieldingContext) Err() error {
+	defer runtime.Gosched()
+	return c.Context.Err()
+}
+
 func (m *model) drawContext(r *rand.Rand) (context.Context, func()) {
 	ctx := background
 	if r.IntN(3) == 0 {
@@ -56,6 +71,9 @@ func (m *model) drawContext(r *rand.Rand) (context.Context, func()) {
 func (c clientOf[In, Out]) operate(r *rand.Rand) {
 	ctx, cancel := c.drawContext(r)
 	defer cancel()
+	if r.IntN(3) == 0 {
+		ctx = yieldingContext{ctx}
+	}
 	if c.brisk && r.IntN(2) == 0 {
 		for range r.IntN(60) {
 			c.call(ctx, r)

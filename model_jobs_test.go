@@ -232,6 +232,9 @@ func (m *model) checkResult(j *modelJob, out any, err error) {
 }
 
 func (m *model) checkPoolError(ctx context.Context, err error) {
+	if errors.Is(err, tunny.ErrPoolNotRunning) {
+		m.refusing.CompareAndSwap(nil, m.now())
+	}
 	bareErrors := []error{ctx.Err(), tunny.ErrPoolNotRunning, tunny.ErrOverloaded}
 	ofHook := m.flaky && (errors.Is(err, errHook) || errors.Is(err, tunny.ErrWorkerClosed))
 	ofRetire := m.retiredEarly.Load() && strings.Contains(err.Error(), "Retire")
@@ -254,6 +257,8 @@ func (m *model) checkJobAtEnd(j *modelJob) {
 	runs := j.runs.Load()
 	m.expect(runs <= 1, "a job ran twice")
 	m.expect(runs == 0 || !j.mustNotRun.Load(), "a refused job of %s ran", j.way)
+	refusing := m.refusing.Load()
+	m.expect(runs == 0 || refusing == nil || j.offered.count < refusing.count, "a closed pool accepted a job of %s", j.way)
 	m.expect(runs == 0 || m.keys == nil || j.laneCalls.Load() == 1, "a job of %s ran in no lane", j.way)
 	m.expect(j.ending != panics || j.panicsReported.Load() == runs, "each panic is reported once")
 

@@ -69,7 +69,7 @@ func onRealTime(t *testing.T, seed uint64) {
 	})
 }
 
-func TestModelOnVirtualTime(t *testing.T) { eachSeed(t, 400, onVirtualTime) }
+func TestModelOnVirtualTime(t *testing.T) { eachSeed(t, 600, onVirtualTime) }
 
 func TestModelOnRealTime(t *testing.T) { eachSeed(t, 40, onRealTime) }
 
@@ -95,6 +95,7 @@ type model struct {
 	ownUses      atomic.Int64
 	halting      atomic.Bool
 	retiredEarly atomic.Bool                  // Retire may have failed an attempt to start a worker
+	refusing     atomic.Pointer[moment]       // when the pool was first seen to be closed
 	renewal      atomic.Pointer[modelRenewal] // the latest that succeeded
 
 	resizing sync.Mutex   // held with TryLock, so that limit has one writer
