@@ -45,8 +45,11 @@ func (m *model) drawKeys(r *rand.Rand) {
 	}
 }
 
-func (m *model) someKeyIsFull() bool {
-	return slices.ContainsFunc(m.keys, func(k *modelKey) bool { return k.limit > 0 && int(k.running.Load()) == k.limit })
+// someKeyMayBeFull allows for a job that cost its worker, and counts until there is another.
+func (m *model) someKeyMayBeFull() bool {
+	return slices.ContainsFunc(m.keys, func(k *modelKey) bool {
+		return k.limit > 0 && (int(k.running.Load()) == k.limit || m.mayLackWorkers())
+	})
 }
 
 func (m *model) laneOf(in any) tunny.Lane {

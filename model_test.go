@@ -206,11 +206,14 @@ func (m *model) watch(over <-chan struct{}) {
 	}
 }
 
+// mayLackWorkers reports whether an attempt to start one may have failed.
+func (m *model) mayLackWorkers() bool { return m.flaky || m.retiredEarly.Load() || m.stallTimeout > 0 }
+
 func (m *model) checkGaugesAtRest(s tunny.Stats, length int) {
 	waiting, running := s.Waiting+s.Queued, int(m.running.Load())
-	if waiting > 0 && !m.someKeyIsFull() {
+	if waiting > 0 && !m.someKeyMayBeFull() {
 		m.expect(s.Idle == 0, "a job waits beside an idle worker: %+v", s)
-		m.expect(running >= s.Size || m.flaky || m.retiredEarly.Load() || m.stallTimeout > 0, "a job waits while %d run: %+v", running, s)
+		m.expect(running >= s.Size || m.mayLackWorkers(), "a job waits while %d run: %+v", running, s)
 	}
 	m.expect(int(m.runningInSlots.Load()) <= s.Busy && s.Busy <= running, "%d jobs run: %+v", running, s)
 	m.expect(length == waiting+running-s.Abandoned, "QueueLength is %d and %d jobs run: %+v", length, running, s)
