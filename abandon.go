@@ -1,7 +1,6 @@
 package tunny
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -51,27 +50,23 @@ func (w *workerWrapper[In, Out]) interrupt(retChan replyChan[In, Out]) {
 	defer w.pool.unlock()
 	switch {
 	case !w.inspectLocked():
-	case w.job.owner == owner[In, Out](retChan):
+	case !w.sprints && w.job.owner == owner[In, Out](retChan):
 		w.abandonLocked(nil)
 	default:
 		w.resumeLocked()
 	}
 }
 
-// startClock notes when the job starts, applies the job timeout, and returns the
-// job's context so far.
-func (w *workerWrapper[In, Out]) startClock() context.Context {
+// startClock notes when the job starts, and applies the job timeout.
+func (w *workerWrapper[In, Out]) startClock() {
 	p := w.pool
-	w.started = p.now()
-	if p.cfg.jobTimeout == 0 || w.job.exempt {
-		return w.job.ctx
+	if w.started = p.now(); p.cfg.jobTimeout == 0 || w.job.exempt {
+		return
 	}
 	w.deadline = min(w.deadline, later(w.started, p.cfg.jobTimeout))
-	if p.recipe.classic { // never looks at its context
-		return w.job.ctx
+	if !p.recipe.classic { // which never looks at its context
+		w.timeout = p.timeouts.With(w.job.ctx, w.deadline)
 	}
-	w.timeout = p.timeouts.With(w.job.ctx, w.deadline)
-	return w.timeout
 }
 
 // abandonAt has the running job abandoned if it lasts until the deadline.
@@ -105,15 +100,11 @@ func (w *workerWrapper[In, Out]) abandonLocked(reason error) {
 
 func (w *workerWrapper[In, Out]) abandonWithLocked(reason error, toInterrupt interrupter) {
 	p := w.pool
-	j, bounded, r := w.job, w.timeout, result[Out]{ran: true, started: w.started}
+	j, bounded, r := w.runningJobLocked(), w.timeout, result[Out]{ran: true, started: w.started}
 	if j.context == batchContext {
 		bounded = j.ctx.(*jobctx.Bounded)
 	}
-	if w.sprints {
-		_, item := w.ticket.Streak()
-		w.part.load(&j, item)
-		w.endSprintLocked()
-	}
+	w.endSprintLocked()
 	if reason != ErrJobTimedOut || w.deadline == j.deadline { //nolint:errorlint // the pool's own, unwrapped
 		w.ticket.CallerLeft()
 	}
@@ -163,7 +154,7 @@ func (w *workerWrapper[In, Out]) expired() error {
 // missedDeadline finds a job that gave up by a deadline copied from its context,
 // such as a connection's, just before the context itself noticed.
 func (w *workerWrapper[In, Out]) missedDeadline() bool {
-	deadline, ok := w.job.ctx.Deadline()
+	deadline, ok := w.currentJob().ctx.Deadline()
 	return ok && time.Until(deadline) <= 0
 }
 
@@ -210,6 +201,9 @@ func (w *workerWrapper[In, Out]) finishAbandoned(r *result[Out]) step {
 	w.state.set(settling)
 	p.abandoned--
 	p.mu.Unlock()
+	if w.sprints {
+		w.catchUp()
+	}
 	if r.outcome == Succeeded {
 		p.discard(r.out)
 	} else {

@@ -12,14 +12,13 @@ import (
 type batch[In, Out any] struct {
 	scope[In, Out]
 	caller  context.Context
-	ctx     jobctx.Bounded
+	ctx     *jobctx.Bounded       // apart, since jobs may keep it
 	failure atomic.Pointer[error] // the first
 	unwatch func() bool           // nil unless it watches its caller
 }
 
 func (b *batch[In, Out]) init(ctx context.Context, p *PoolOf[In, Out]) {
-	b.pool, b.caller = p, ctx
-	b.ctx.Init(ctx)
+	b.pool, b.caller, b.ctx = p, ctx, jobctx.NewBounded(ctx)
 }
 
 // watchCaller cancels the batch's jobs when its caller's context ends.
@@ -31,7 +30,7 @@ func (b *batch[In, Out]) watchCaller() {
 
 // terms returns those of a job of the batch.
 func (b *batch[In, Out]) terms(to owner[In, Out]) terms[In, Out] {
-	return terms[In, Out]{ctx: &b.ctx, context: batchContext, scope: &b.scope, owner: to, deadline: never}
+	return terms[In, Out]{ctx: b.ctx, context: batchContext, scope: &b.scope, owner: to, deadline: never}
 }
 
 // note records err, unless an earlier failure is recorded.

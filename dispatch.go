@@ -14,7 +14,7 @@ type assignment[In, Out any] struct {
 	ticket  backlog.Ticket[job[In, Out], caller[In, Out]]
 	scope   *scope[In, Out]   // of the ticket's jobs, if any
 	part    *mapPart[In, Out] // if they are items of a Map
-	sprints bool              // see mapPart.sprint
+	sprints bool              // see sprint.go
 
 	charge                        *charge[In, Out] // nil unless its last job cost it its place
 	wanted, rung                  bool             // its goroutine is to dispatch; a bell is in jobChan
@@ -42,11 +42,12 @@ func (w *workerWrapper[In, Out]) dispatchLocked() step {
 
 	w.state.set(assigned)
 	if w.ticket.OfBatch() {
-		w.part, w.sprints = w.job.owner.(*mapPart[In, Out]), w.maySprint()
+		w.part = w.job.owner.(*mapPart[In, Out])
 		w.part.load(&w.job, w.ticket.Item)
-		if w.sprints {
-			p.sprinters.PushBack(&w.inSprinters)
-		}
+	}
+	if call == nil && w.maySprint() {
+		w.sprints = true
+		p.sprinters.PushBack(&w.inSprinters)
 	}
 	if call != nil {
 		if call.Caller.worker = w; p.cfg.inline {

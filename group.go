@@ -61,7 +61,7 @@ func (g *Group[In]) Go(in In) error { return g.jobs.add(in) }
 func (g *Group[In]) Wait() error { return g.jobs.join() }
 
 func (g *groupJobs[In, Out]) add(in In) error {
-	err := g.pool.enqueue(&g.ctx, &job[In, Out]{g.terms(g), in}, nil, waitForRoom)
+	err := g.pool.enqueue(g.ctx, &job[In, Out]{g.terms(g), in}, nil, waitForRoom)
 	switch {
 	case err == nil:
 		return nil

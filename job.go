@@ -72,6 +72,14 @@ func (j *terms[In, Out]) done() <-chan struct{} {
 	return j.ctx.Done()
 }
 
+// contextFor returns the context that a job with no timeout runs under.
+func (p *PoolOf[In, Out]) contextFor(j *terms[In, Out]) context.Context {
+	if j.context == callersContext && !p.recipe.classic {
+		return p.contexts.Linked(j.ctx)
+	}
+	return j.ctx
+}
+
 // classify finds a new job's lane, and notes what observers will ask about it.
 func (p *PoolOf[In, Out]) classify(j *terms[In, Out], ctx context.Context, in *In) (lane Lane) { //nolint:revive // ctx is the lane function's
 	if p.laneOf != nil {

@@ -13,6 +13,7 @@ type mapping[In, Out any] struct {
 	ins       []In
 	outs      []Out
 	succeeded []bool           // only under WithDiscard
+	ended     chan struct{}    // receives once its jobs have
 	whole     mapPart[In, Out] // its one part, without lanes
 }
 
@@ -36,27 +37,42 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 	if len(ins) == 0 {
 		return []Out{}, nil
 	}
-	m := &mapping[In, Out]{ins: ins, outs: make([]Out, len(ins))}
+	m, ok := p.mappings.Get().(*mapping[In, Out])
+	if !ok {
+		m = &mapping[In, Out]{ended: make(chan struct{}, 1)}
+	}
+	m.ins, m.outs = ins, make([]Out, len(ins))
 	if p.discardTo != nil {
 		m.succeeded = make([]bool, len(ins))
 	}
 	m.init(ctx, p)
-	defer m.finish()
 
-	done := ctx.Done()
-	if idle := m.start(done); idle != nil {
-		select {
-		case <-idle:
-		case <-done:
-			m.cancel()
-			<-idle
-		}
+	if done := ctx.Done(); m.start(done) {
+		m.await(done)
 	}
+	m.finish()
 	if err := m.err(); err != nil {
 		p.hooks.insiders.Run(m.discardResults)
 		return nil, err
 	}
-	return m.outs, nil
+	outs := m.outs
+	if !m.outlived && p.laneOf == nil { // no ticket can still point to it
+		*m = mapping[In, Out]{ended: m.ended}
+		p.mappings.Put(m)
+	}
+	return outs, nil
+}
+
+func (m *mapping[In, Out]) await(done <-chan struct{}) {
+	if done != nil {
+		select {
+		case <-m.ended:
+			return
+		case <-done:
+			m.cancel()
+		}
+	}
+	<-m.ended
 }
 
 func (m *mapping[In, Out]) discardResults() {
@@ -67,9 +83,8 @@ func (m *mapping[In, Out]) discardResults() {
 	}
 }
 
-// start has the Map accepted whole, and returns a channel that is closed when its
-// jobs have ended. If it is refused, that is nil.
-func (m *mapping[In, Out]) start(done <-chan struct{}) <-chan struct{} {
+// start has the Map accepted whole, and reports whether it was.
+func (m *mapping[In, Out]) start(done <-chan struct{}) bool {
 	p := m.pool
 	parts := []*mapPart[In, Out]{&m.whole}
 	if m.whole.mapping = m; p.laneOf != nil {
@@ -94,7 +109,8 @@ func (m *mapping[In, Out]) start(done <-chan struct{}) <-chan struct{} {
 			for _, part := range parts {
 				p.backlog.PushBatch(&part.items, part.len(), backlog.Lane(part.lane), &m.waiting, cancellable, arrived, deadline)
 			}
-			return m.idleLocked()
+			m.idle = m.ended
+			return true
 		}
 		p.mu.Unlock()
 		refusal = failure{Rejected, ErrPoolNotRunning}
@@ -103,7 +119,7 @@ func (m *mapping[In, Out]) start(done <-chan struct{}) <-chan struct{} {
 		all := backlog.Dropped[job[In, Out]]{Job: part.items.Job, Items: part.len()}
 		p.hooks.insiders.Run(func() { p.settleDropped(&all, refusal) })
 	}
-	return nil
+	return false
 }
 
 func (m *mapping[In, Out]) splitByLane() (parts []*mapPart[In, Out]) {
@@ -148,36 +164,5 @@ func (part *mapPart[In, Out]) deliver(item int, r reply[Out]) {
 	}
 	if part.outs[item] = r.out; part.succeeded != nil {
 		part.succeeded[item] = true
-	}
-}
-
-// maySprint reports whether nothing has to happen between a Map's items.
-func (w *workerWrapper[In, Out]) maySprint() bool {
-	p := w.pool
-	return !p.timesJobs && p.laneOf == nil && p.discardTo == nil && w.maxJobs == 0 && !w.hasReady
-}
-
-// sprint runs the further items of a worker's streak as if they were one job, and
-// leaves the last, or the first that goes wrong, in r for settling. It never
-// touches w.job, which whoever abandons the job may be reading.
-func (part *mapPart[In, Out]) sprint(w *workerWrapper[In, Out], r *result[Out]) {
-	t, ctx, ins, outs := &w.ticket, &part.ctx, part.ins, part.outs
-	for item := t.Item; r.err == nil && w.undisturbed() && ctx.Err() == nil && t.NextItem(); item = t.Item {
-		outs[item] = r.out
-		r.out, r.err = w.worker.Process(ctx, ins[t.Item])
-	}
-}
-
-// sprintedLocked returns the number of items that a sprint has left behind it.
-// They have all succeeded, and are not yet in any tally.
-func (w *workerWrapper[In, Out]) sprintedLocked() uint64 {
-	first, latest := w.ticket.Streak()
-	return uint64(latest - first)
-}
-
-func (w *workerWrapper[In, Out]) endSprintLocked() {
-	if w.inSprinters.Listed() {
-		w.inSprinters.Remove()
-		w.pool.counts[Succeeded].Add(w.sprintedLocked())
 	}
 }

@@ -89,9 +89,10 @@ type recipe[In, Out any] struct {
 
 // caches are apart from their pool, since the runtime keeps each sync.Pool alive for a while.
 type caches struct {
-	hints   sync.Pool // of the workRequests that calls have used
-	waiters sync.Pool
-	lanes   sync.Pool
+	hints    sync.Pool // of the workRequests that calls have used
+	waiters  sync.Pool
+	lanes    sync.Pool
+	mappings sync.Pool
 }
 
 // An alert sends callers and workers to the pool's lock.

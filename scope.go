@@ -15,8 +15,9 @@ type scope[In, Out any] struct {
 	holds   int  // blocked producers, and dropped jobs that are not yet settled
 	over    bool // it takes no more jobs
 
-	idle  chan struct{} // made for whoever waits; closed when no job is left
-	watch *watch[In, Out]
+	outlived bool          // by a worker's ticket
+	idle     chan struct{} // of whoever waits: closed when no job is left or, if buffered, sent to
+	watch    *watch[In, Out]
 }
 
 func (s *scope[In, Out]) group() *backlog.Group[job[In, Out], caller[In, Out]] {
@@ -51,6 +52,7 @@ func (s *scope[In, Out]) isIdleLocked() bool {
 			return false
 		}
 		node.Remove()
+		s.outlived = true
 	}
 	return true
 }
@@ -61,6 +63,10 @@ func (s *scope[In, Out]) checkIdleLocked() {
 	case s == nil || s.idle == nil && s.watch == nil || !s.isIdleLocked():
 	case s.watch != nil:
 		s.pool.watches.restLocked(s)
+	case cap(s.idle) > 0:
+		idle := s.idle
+		s.idle = nil // first, since the send gives s back to be reused
+		idle <- struct{}{}
 	default:
 		close(s.idle)
 		s.idle = nil

@@ -198,7 +198,7 @@ func (s *stream[In, Out]) produce(read func(*stream[In, Out])) {
 func (s *stream[In, Out]) put(in In, err error) bool {
 	slot := s.window.Peek()
 	if err == nil {
-		s.refused = s.pool.enqueue(&s.ctx, &job[In, Out]{s.terms((*streamSlot[In, Out])(slot)), in}, nil, waitForRoom)
+		s.refused = s.pool.enqueue(s.ctx, &job[In, Out]{s.terms((*streamSlot[In, Out])(slot)), in}, nil, waitForRoom)
 	} else if s.refused = s.ctx.Err(); s.refused == nil {
 		slot.Fill(streamed[Out]{reply[Out]{err: err}, sourceError})
 	}
@@ -208,7 +208,7 @@ func (s *stream[In, Out]) put(in In, err error) bool {
 	if s.window.Advance()%window.PaceEvery == 0 {
 		s.pace.Passed(s.pool.now())
 	}
-	if limit, step := s.pace.Limit(); !s.window.AwaitRoom(&s.ctx, limit, step) {
+	if limit, step := s.pace.Limit(); !s.window.AwaitRoom(s.ctx, limit, step) {
 		s.refused = s.ctx.Err()
 	}
 	return s.refused == nil

@@ -33,6 +33,7 @@ type workerWrapper[In, Out any] struct {
 	// These belong to whoever holds the worker: the caller that took its offer,
 	// and then the goroutine that runs the job. See inspectLocked for the exception.
 	job          job[In, Out]
+	sprinting    *job[In, Out] // the one that it is on instead, if that is still in the queue
 	otherRetChan replyChan[In, Out]
 	started      time.Duration   // only if jobs are timed
 	deadline     time.Duration   // the earlier of the call's and the job timeout
@@ -104,7 +105,7 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 		r.out, r.err = w.worker.Process(ctx, w.job.in)
 	}
 	if w.sprints {
-		w.part.sprint(w, r)
+		w.sprint(r)
 	}
 	if r.err != nil { // whose methods are user code too
 		r.outcome, w.broken = Failed, errors.Is(r.err, ErrWorkerBroken)
@@ -132,12 +133,12 @@ func (w *workerWrapper[In, Out]) begin() (context.Context, error) {
 		w.state.set(settling)
 		return nil, err
 	}
-	ctx := j.ctx
 	if w.deadline = j.deadline; p.timesJobs {
-		ctx = w.startClock()
+		w.startClock()
 	}
-	if j.context == callersContext && w.timeout == nil && !p.recipe.classic {
-		ctx = p.contexts.Linked(ctx)
+	var ctx context.Context = w.timeout
+	if w.timeout == nil {
+		ctx = p.contextFor(&j.terms)
 	}
 
 	// A cancel from here on finds the job and abandons it. One that came a moment
@@ -158,7 +159,7 @@ func (w *workerWrapper[In, Out]) cancelled() error {
 	if w.pool.halted.Load() {
 		return ErrPoolNotRunning
 	}
-	return w.job.err()
+	return w.currentJob().err()
 }
 
 // finish settles a job that has run, unless it was abandoned first.
@@ -167,7 +168,7 @@ func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
 		return w.finishAbandoned(r)
 	}
 	if w.sprints {
-		w.part.load(&w.job, w.ticket.Item)
+		w.catchUp()
 	}
 	if r.cutShort {
 		w.noteCutShort()

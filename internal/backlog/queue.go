@@ -1,32 +1,42 @@
 package backlog
 
 import (
+	"math"
 	"sync/atomic"
 
 	"github.com/tunny/tunny/internal/list"
 )
 
 const (
-	maxRunLen    = 64
-	maxSpareRuns = 32
+	maxRunLen    = 128
+	maxSpareRuns = 16
 )
 
 // A run is queued jobs of one lane and group that were accepted one after
 // another. They lie side by side, so that a CPU reading what another wrote can
 // fetch ahead, and a streak takes them without the lock.
 type run[J, W any] struct {
-	next atomic.Int32 // the first job not taken
-	_    [60]byte
-
-	jobs    []J
-	counted int // taken, and no longer in lane.queued
-	tickets int // that may still read jobs
+	slots   []slot[J]
+	counted int    // taken, and no longer in lane.queued
+	tickets int    // that may still read slots
+	marks   uint32 // given out to tickets so far
 	seq     uint64
 	lane    *lane[J, W]
 	group   *Group[J, W]
 
 	inLane, inGroup list.Node[*run[J, W]]
 }
+
+// A slot is taken by marking it, so that others can tell which job a ticket has.
+// Slots are taken in order.
+type slot[J any] struct {
+	mark atomic.Uint32 // zero while the job waits
+	job  J
+}
+
+const droppedMark = math.MaxUint32
+
+func (s *slot[J]) take(mark uint32) bool { return s.mark.Load() == 0 && s.mark.CompareAndSwap(0, mark) }
 
 // HasRoom reports whether the lane may queue a job, if the bound is raised by extra.
 func (b *Backlog[J, W]) HasRoom(id Lane, extra int) bool {
@@ -64,11 +74,11 @@ func (b *Backlog[J, W]) push(l *lane[J, W], job *J, g *Group[J, W]) {
 	switch {
 	case r == nil || r.group != g || b.lanes != nil && r.seq != l.latest:
 		r = b.startRun(l, g, 1)
-	case len(r.jobs) == cap(r.jobs):
-		r = b.startRun(l, g, min(4*len(r.jobs), maxRunLen))
+	case len(r.slots) == cap(r.slots):
+		r = b.startRun(l, g, min(4*len(r.slots), maxRunLen))
 	}
-	r.jobs = r.jobs[:len(r.jobs)+1]
-	r.jobs[len(r.jobs)-1] = *job
+	r.slots = r.slots[:len(r.slots)+1]
+	r.slots[len(r.slots)-1].job = *job
 	l.queued++
 	b.queued++
 	if g != nil {
@@ -84,8 +94,8 @@ func (b *Backlog[J, W]) startRun(l *lane[J, W], g *Group[J, W], room int) (r *ru
 		r = new(run[J, W])
 		r.inLane.Value, r.inGroup.Value = r, r
 	}
-	if cap(r.jobs) < room {
-		r.jobs = make([]J, 0, room)
+	if cap(r.slots) < room {
+		r.slots = make([]slot[J], 0, room)
 	}
 	r.lane, r.group, r.seq = l, g, b.accept(l)
 	l.runs.PushBack(&r.inLane)
@@ -95,31 +105,21 @@ func (b *Backlog[J, W]) startRun(l *lane[J, W], g *Group[J, W], room int) (r *ru
 	return r
 }
 
-// take moves the first job not taken into job, if it is among those known.
-func (r *run[J, W]) take(known []J, job *J) bool {
-	for {
-		i := r.next.Load()
-		if int(i) >= len(known) {
-			return false
-		}
-		if r.next.CompareAndSwap(i, i+1) {
-			var none J
-			*job, known[i] = known[i], none
-			return true
-		}
-	}
-}
-
 // nextQueued gives t the first job of l's queue, unless streaks have taken them all.
 func (b *Backlog[J, W]) nextQueued(l *lane[J, W], t *Ticket[J, W], job *J) bool {
 	if l.queued == 0 { // a queue of size 0 hands over directly
 		b.admit(l.blocked.Front().Value)
 	}
 	r := l.runs.Front().Value
-	ok := r.take(r.jobs, job)
+	r.marks++
+	t.known, t.mark, t.slot = r.slots, r.marks, r.counted-1
+	ok := t.takeSlot() != nil
 	if ok {
-		t.run, t.known = r, r.jobs
+		t.run, t.first = r, t.slot
 		r.tickets++
+		t.MoveJob(job)
+	} else {
+		t.known = nil
 	}
 	b.recountQueue(l)
 	return ok
@@ -137,14 +137,18 @@ func (b *Backlog[J, W]) recountRoom() {
 // recountQueue takes note of the jobs taken from the first run, the only one that is open.
 func (b *Backlog[J, W]) recountQueue(l *lane[J, W]) {
 	if first := l.runs.Front(); first != nil {
-		b.countTaken(first.Value, int(first.Value.next.Load()))
+		b.recountRun(first.Value)
 	}
 }
 
-func (b *Backlog[J, W]) countTaken(r *run[J, W], taken int) {
+func (b *Backlog[J, W]) recountRun(r *run[J, W]) {
+	taken := r.counted
+	for taken < len(r.slots) && r.slots[taken].mark.Load() != 0 {
+		taken++
+	}
 	r.lane.queued -= taken - r.counted
 	b.queued -= taken - r.counted
-	if r.counted = taken; taken < len(r.jobs) {
+	if r.counted = taken; taken < len(r.slots) {
 		return
 	}
 	r.inLane.Remove()
@@ -158,19 +162,21 @@ func (b *Backlog[J, W]) countTaken(r *run[J, W], taken int) {
 // recycle keeps r for reuse, once it is out of its lane and no ticket can read it.
 func (b *Backlog[J, W]) recycle(r *run[J, W]) {
 	if r.lane == nil && r.tickets == 0 && b.spareRuns.Len() < maxSpareRuns {
-		r.jobs, r.counted = r.jobs[:0], 0
-		r.next.Store(0)
+		clear(r.slots)
+		r.slots, r.counted, r.marks = r.slots[:0], 0, 0
 		b.spareRuns.PushBack(&r.inLane)
 	}
 }
 
 func (b *Backlog[J, W]) dropRun(r *run[J, W], dropped []Dropped[J]) []Dropped[J] {
-	l, left := r.lane, r.jobs[r.next.Swap(int32(len(r.jobs))):]
-	for _, job := range left {
-		dropped = append(dropped, Dropped[J]{Job: job})
+	l := r.lane
+	for i := r.counted; i < len(r.slots); i++ {
+		if s := &r.slots[i]; s.take(droppedMark) {
+			var none J
+			dropped, s.job = append(dropped, Dropped[J]{Job: s.job}), none
+		}
 	}
-	clear(left)
-	b.countTaken(r, len(r.jobs))
+	b.recountRun(r)
 	b.changed(l)
 	return dropped
 }
@@ -215,7 +221,10 @@ func (b *Backlog[J, W]) Admit(w *Waiter[J, W]) {
 }
 
 // Resume says that a producer that was Released is running again.
-func (b *Backlog[J, W]) Resume() { b.waking-- }
+func (b *Backlog[J, W]) Resume() {
+	b.waking--
+	b.recountRoom()
+}
 
 // admitBlocked admits one producer, if there is room. The next waits until that
 // one has resumed: were each job that starts to wake a producer, a full queue

@@ -28,7 +28,9 @@ type Ticket[J, W any] struct {
 	arrived, deadline, answered, left, lost time.Duration // of a call that teaches
 
 	run   *run[J, W]
-	known []J // the run's jobs as of Next
+	known []slot[J] // the run's, as of Next
+	slot  int       // the index of its job in known
+	mark  uint32
 
 	batch          *Batch[J, W]
 	span           *span.Span
@@ -45,7 +47,7 @@ const (
 
 func (b *Backlog[J, W]) rivalOf(l *lane[J, W]) int32 {
 	switch {
-	case l.contested() || l.blocked.Len() > 0:
+	case l.contested() || l.blocked.Len() > 0 && b.waking == 0:
 		return otherWork
 	case l.classes == 1<<batches && l.batches.len() > 1:
 		return otherBatches
@@ -227,10 +229,36 @@ func (t *Ticket[J, W]) Continue(job *J) bool {
 	switch {
 	case t.span != nil:
 		return t.NextItem()
-	case t.run != nil:
-		return !t.Contested() && t.run.take(t.known, job)
+	case t.run != nil && t.NextJob() != nil:
+		t.MoveJob(job)
+		return true
 	}
 	return false
+}
+
+// NextJob is Continue for a ticket of the queue, but leaves the job where it is, and
+// returns that or nil. The caller clears it, or calls MoveJob.
+func (t *Ticket[J, W]) NextJob() *J {
+	if t.Contested() {
+		return nil
+	}
+	return t.takeSlot()
+}
+
+func (t *Ticket[J, W]) takeSlot() *J {
+	for i := t.slot + 1; i < len(t.known); i++ {
+		if s := &t.known[i]; s.take(t.mark) {
+			t.slot = i
+			return &s.job
+		}
+	}
+	return nil
+}
+
+// MoveJob moves the latest job that t took out of the queue.
+func (t *Ticket[J, W]) MoveJob(job *J) {
+	var none J
+	*job, t.known[t.slot].job = t.known[t.slot].job, none
 }
 
 // NextItem is Continue for a ticket of a batch.
@@ -261,14 +289,23 @@ func (t *Ticket[J, W]) HasMore() bool {
 		_, left := t.span.Progress()
 		return left > 0 && t.backlog.rival.Load() == noRival
 	case t.run != nil:
-		return int(t.run.next.Load()) < len(t.known) && !t.Contested()
+		return t.known[len(t.known)-1].mark.Load() == 0 && !t.Contested()
 	}
 	return false
 }
 
-// Streak returns the first and the latest item that t has taken from its batch.
-// Unlike Item, it may be read by others, under the lock.
-func (t *Ticket[J, W]) Streak() (first, latest int) {
-	next, _ := t.span.Progress()
-	return t.first, next - 1
+// Streak returns the number of jobs that t has taken after its first, and where the
+// latest is: an item of a batch, or a job that NextJob left in the queue. It may be
+// called by others than the holder, under the lock.
+func (t *Ticket[J, W]) Streak() (more, item int, job *J) {
+	if t.span != nil {
+		next, _ := t.span.Progress()
+		return next - 1 - t.first, next - 1, nil
+	}
+	for i := t.first + 1; i < len(t.known); i++ {
+		if s := &t.known[i]; s.mark.Load() == t.mark {
+			more, job = more+1, &s.job
+		}
+	}
+	return more, 0, job
 }

@@ -34,8 +34,8 @@ type derived struct {
 	stop   context.CancelFunc // nil without a timeout
 }
 
-// Init prepares a context with no deadline of its own.
-func (c *Bounded) Init(parent context.Context) { c.parent = parent }
+// NewBounded returns a context with no deadline of its own.
+func NewBounded(parent context.Context) *Bounded { return &Bounded{parent: parent} }
 
 // With returns a context that also ends at the deadline.
 func (t *Timeouts) With(parent context.Context, deadline time.Duration) *Bounded {

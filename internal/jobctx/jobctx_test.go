@@ -102,8 +102,7 @@ func TestASetKeepsNoContextThatHasEndedOrWasDropped(t *testing.T) {
 
 func TestABoundedContextEndsWithItsFirstCauseWhetherAskedBeforeOrAfter(t *testing.T) {
 	for _, askFirst := range []bool{false, true} {
-		var b jobctx.Bounded
-		b.Init(t.Context())
+		b := jobctx.NewBounded(t.Context())
 		if askFirst {
 			b.Done()
 		}
@@ -111,14 +110,13 @@ func TestABoundedContextEndsWithItsFirstCauseWhetherAskedBeforeOrAfter(t *testin
 		b.End(&errBoom)
 		b.Finish()
 		assert.Same(t, context.Canceled, b.Err())
-		assert.Same(t, errBoom, context.Cause(&b))
+		assert.Same(t, errBoom, context.Cause(b))
 	}
 }
 
 func TestCallerSeesThroughEveryContextOfAJob(t *testing.T) {
 	s, caller := jobctx.NewSet(), with(t.Context(), "caller")
-	batch := new(jobctx.Bounded)
-	batch.Init(s.Linked(caller))
+	batch := jobctx.NewBounded(s.Linked(caller))
 	timed := (&jobctx.Timeouts{Epoch: time.Now(), Cause: errBoom}).With(batch, time.Hour)
 	batch.Finish()
 	timed.Finish()

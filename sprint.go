@@ -1,0 +1,95 @@
+package tunny
+
+import "runtime/pprof"
+
+// A sprint is a streak that runs as if it were one job. Between two jobs that
+// succeed, with no option or hook that acts on each, there is nothing to do but take
+// the second and deliver the first. The last, or the first that goes wrong, is settled
+// as any job is.
+//
+// The worker stays running throughout, and its ticket shows which job it is on.
+// Whoever abandons that drops the jobs behind it first, so the ticket stands still.
+
+func (w *workerWrapper[In, Out]) maySprint() bool {
+	p := w.pool
+	return !p.timesJobs && p.laneOf == nil && p.discardTo == nil && w.maxJobs == 0 && !w.hasReady
+}
+
+// sprint runs the jobs after the first, whose result is in r, and leaves the last one's there.
+func (w *workerWrapper[In, Out]) sprint(r *result[Out]) {
+	if w.part != nil {
+		w.sprintThroughMap(r)
+	} else {
+		w.sprintThroughQueue(r)
+	}
+}
+
+func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out]) {
+	t, ctx, ins, outs := &w.ticket, w.part.ctx, w.part.ins, w.part.outs
+	for item := t.Item; r.err == nil && w.undisturbed() && ctx.Err() == nil && t.NextItem(); item = t.Item {
+		outs[item] = r.out
+		r.out, r.err = w.worker.Process(ctx, ins[t.Item])
+	}
+}
+
+func (w *workerWrapper[In, Out]) sprintThroughQueue(r *result[Out]) {
+	// The jobs of a streak have one scope, so the last one's context speaks for the next.
+	for last := &w.job; r.err == nil && w.undisturbed() && last.err() == nil; {
+		j := w.ticket.NextJob()
+		if j == nil {
+			return
+		}
+		last.owner.deliver(0, reply[Out]{out: r.out})
+		*last, *r = job[In, Out]{}, result[Out]{ran: true}
+		last, w.sprinting = j, j
+		pprof.SetGoroutineLabels(j.labels())
+		r.out, r.err = w.worker.Process(w.pool.contextFor(&j.terms), j.in)
+	}
+}
+
+// currentJob returns the job that the worker's own goroutine is on.
+func (w *workerWrapper[In, Out]) currentJob() *job[In, Out] {
+	if w.sprinting != nil {
+		return w.sprinting
+	}
+	return &w.job
+}
+
+// catchUp makes the last job of a sprint w.job, once nobody can inspect it.
+func (w *workerWrapper[In, Out]) catchUp() {
+	if w.part != nil {
+		w.part.load(&w.job, w.ticket.Item)
+	} else if w.sprinting != nil {
+		w.ticket.MoveJob(&w.job)
+		w.sprinting = nil
+	}
+}
+
+// runningJobLocked returns a copy of the job under inspection.
+func (w *workerWrapper[In, Out]) runningJobLocked() (j job[In, Out]) {
+	if !w.sprints {
+		return w.job
+	}
+	_, item, queued := w.ticket.Streak()
+	if queued != nil {
+		return *queued
+	}
+	if j = w.job; w.part != nil {
+		w.part.load(&j, item)
+	}
+	return j
+}
+
+// sprintedLocked returns the number of jobs that a sprint has left behind it.
+// They have all succeeded, and are not yet in any tally.
+func (w *workerWrapper[In, Out]) sprintedLocked() uint64 {
+	more, _, _ := w.ticket.Streak()
+	return uint64(more)
+}
+
+func (w *workerWrapper[In, Out]) endSprintLocked() {
+	if w.inSprinters.Listed() {
+		w.inSprinters.Remove()
+		w.pool.counts[Succeeded].Add(w.sprintedLocked())
+	}
+}
