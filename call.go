@@ -35,10 +35,10 @@ type caller[In, Out any] struct {
 func (c *caller[In, Out]) wake() { c.retChan <- reply[Out]{} }
 
 // prepareCall fills in the terms of a call, and refuses one that is over before it begins.
-func (p *PoolOf[In, Out]) prepareCall(j *terms[In, Out], ctx context.Context, in *In, timeout time.Duration) (lane Lane, err error) { //nolint:revive // j is what it makes
+func (p *PoolOf[In, Out]) prepareCall(ctx context.Context, j *terms[In, Out], in *In, timeout time.Duration) (lane Lane, err error) {
 	j.setContext(ctx, p)
 	if p.laneOf != nil || p.timesJobs {
-		lane = p.classify(j, ctx, in)
+		lane = p.classify(ctx, j, in)
 	}
 	j.deadline, j.exempt, j.inline = never, timeout == exempt, p.cfg.inline
 	switch err = j.err(); {
@@ -94,7 +94,7 @@ func (p *PoolOf[In, Out]) admitCall(j *terms[In, Out], in *In, lane Lane) (*work
 // barges past another call, nor past a job in any lane.
 func (p *PoolOf[In, Out]) isNextLocked(lane Lane) bool {
 	switch {
-	case p.alerts.Load()&alertDraining != 0:
+	case p.alerts.Load()&^alertWaiting != 0:
 		return false
 	case p.laneOf != nil:
 		return !p.backlog.Runnable() && p.backlog.UnderLimit(backlog.Lane(lane))
@@ -122,7 +122,7 @@ func (p *PoolOf[In, Out]) awaitTurn(n *waiter[In, Out]) (out Out, err error) {
 	if timed {
 		p.withdrawAt(n, n.Job.deadline)
 	}
-	ret := p.awaitAnswer(n, n.Job.ctx, n.Job.done())
+	ret := p.awaitAnswer(n.Job.ctx, n, n.Job.done())
 	if timed {
 		n.Caller.timer.Stop()
 	}
@@ -139,7 +139,7 @@ func (p *PoolOf[In, Out]) awaitTurn(n *waiter[In, Out]) (out Out, err error) {
 }
 
 // awaitAnswer reads a waiter's answer, and hastens it if done is closed first.
-func (p *PoolOf[In, Out]) awaitAnswer(n *waiter[In, Out], ctx context.Context, done <-chan struct{}) reply[Out] { //nolint:revive // ctx only gives the reason
+func (p *PoolOf[In, Out]) awaitAnswer(ctx context.Context, n *waiter[In, Out], done <-chan struct{}) reply[Out] {
 	retChan := n.Caller.retChan
 	if done == nil {
 		return <-retChan

@@ -106,11 +106,11 @@ func (w *workerWrapper[In, Out]) continueStreak() bool {
 
 // undisturbed reports whether the pool has nothing to say to the worker.
 func (w *workerWrapper[In, Out]) undisturbed() bool {
-	return !w.state.isSummoned() && w.pool.alerts.Load()&alertDraining == 0
+	return !w.state.isSummoned() && w.pool.alerts.Load()&alertShrinking == 0
 }
 
 // prepareToGetReady visits the lock if anyone would otherwise wait for Ready:
-// a batch, a lane, or a shrink.
+// a batch, a lane, a shrink or Close.
 func (w *workerWrapper[In, Out]) prepareToGetReady() step {
 	p := w.pool
 	w.ticket.Answered()
@@ -118,7 +118,7 @@ func (w *workerWrapper[In, Out]) prepareToGetReady() step {
 	// sees the other.
 	w.state.set(readying)
 	holdsUpOthers := w.scope != nil && !w.ticket.HasMore() || p.laneOf != nil && w.ticket.Held()
-	if w.undisturbed() && !holdsUpOthers {
+	if w.undisturbed() && !holdsUpOthers && p.alerts.Load()&alertClosing == 0 {
 		return getReady
 	}
 	p.mu.Lock()

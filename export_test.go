@@ -20,7 +20,7 @@ func (p *PoolOf[In, Out]) CheckInvariants() error {
 	}
 
 	alerts, r := p.alerts.Load(), &p.roster
-	check(1, r.Count(roster.Serving) <= r.Size() || alerts&alertDraining != 0)
+	check(1, r.Count(roster.Serving) <= r.Size() || alerts&alertShrinking != 0)
 	check(2, alerts&alertWaiting != 0 == p.backlog.Runnable())
 	check(3, p.scout == nil || p.scout.wanted && p.scout.rung && p.scout.state.activity() == withPool)
 	if alerts&alertWaiting != 0 && p.scout == nil {

@@ -38,7 +38,7 @@ func (p *PoolOf[In, Out]) TrySubmit(ctx context.Context, in In) (*Future[Out], e
 func (p *PoolOf[In, Out]) submit(ctx context.Context, in *In, full whenFull) (*Future[Out], error) {
 	f := new(Future[Out])
 	var j job[In, Out]
-	var source context.Context
+	var source ending
 	j.in, j.owner, j.awaited = *in, (*futureJob[In, Out])(f), true
 	if j.setContext(ctx, p); j.context != noContext {
 		ctx = handedOn(ctx)

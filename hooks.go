@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tunny/tunny/internal/goroutine"
@@ -26,6 +27,8 @@ type hooks struct {
 	handler  func(error)
 	insiders goroutine.Set // those that the pool may be waiting for
 	builders goroutine.Set // those in a constructor or a first Ready
+
+	insiderBlocked atomic.Bool // the last producer to be looked at was one
 
 	mu       sync.Mutex
 	chores   int // goroutines that Close waits for, besides the workers

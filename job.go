@@ -81,7 +81,7 @@ func (p *PoolOf[In, Out]) contextFor(j *terms[In, Out]) context.Context {
 }
 
 // classify finds a new job's lane, and notes what observers will ask about it.
-func (p *PoolOf[In, Out]) classify(j *terms[In, Out], ctx context.Context, in *In) (lane Lane) { //nolint:revive // ctx is the lane function's
+func (p *PoolOf[In, Out]) classify(ctx context.Context, j *terms[In, Out], in *In) (lane Lane) {
 	if p.laneOf != nil {
 		lane = p.findLane(ctx, *in)
 	}

@@ -7,6 +7,7 @@ import (
 	"runtime/pprof"
 	"time"
 
+	"github.com/tunny/tunny/internal/goroutine"
 	"github.com/tunny/tunny/internal/roster"
 )
 
@@ -38,6 +39,7 @@ func (l *life) fit() bool { return !l.broken && (l.maxJobs == 0 || l.jobsRun < l
 
 // run is the worker's goroutine.
 func (w *workerWrapper[In, Out]) run() {
+	goroutine.GrowStack()
 	pprof.SetGoroutineLabels(context.Background()) // it has those of whichever caller started it
 	p := w.pool
 	p.hooks.insiders.Run(func() {

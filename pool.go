@@ -17,7 +17,7 @@ import (
 // Invariants. They hold whenever mu is free, and the model test checks them.
 //
 //  1. The workers that may take a job, and so the jobs that run, number at most
-//     the size, or else alertDraining is raised.
+//     the size, or else alertShrinking is raised.
 //  2. alertWaiting is raised exactly when the backlog has a job that may start.
 //     No offer is made under an alert but for an instant, so no call barges.
 //  3. While a job may start, a scout is on its way to it, or no worker is free.
@@ -97,8 +97,9 @@ type caches struct {
 
 // An alert sends callers and workers to the pool's lock.
 const (
-	alertWaiting  = 1 << iota // a job in the backlog may start
-	alertDraining             // the pool is closing or shrinking
+	alertWaiting   = 1 << iota // a job in the backlog may start
+	alertShrinking             // more workers serve than the size allows
+	alertClosing
 )
 
 // reqChan's buffer is the pool's size, within these bounds. The upper one keeps
@@ -185,8 +186,11 @@ func (p *PoolOf[In, Out]) updateAlertsLocked() (alerts uint32) {
 	if p.backlog.Runnable() {
 		alerts = alertWaiting
 	}
-	if p.closed || p.roster.Surplus() > 0 {
-		alerts |= alertDraining
+	if p.roster.Surplus() > 0 {
+		alerts |= alertShrinking
+	}
+	if p.closed {
+		alerts |= alertClosing
 	}
 	if alerts != p.alerts.Load() { // every call reads it
 		p.alerts.Store(alerts)

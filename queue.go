@@ -2,6 +2,7 @@ package tunny
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/tunny/tunny/internal/backlog"
 )
@@ -16,10 +17,10 @@ const (
 
 // enqueue accepts or refuses j. ctx bounds the wait for room. If source is not
 // nil, j is cancelled when that ends.
-func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source context.Context, full whenFull) error {
+func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source ending, full whenFull) error {
 	var lane backlog.Lane
 	if j.deadline = never; p.laneOf != nil || p.timesJobs {
-		lane = backlog.Lane(p.classify(&j.terms, ctx, &j.in))
+		lane = backlog.Lane(p.classify(ctx, &j.terms, &j.in))
 	}
 	if err := ctx.Err(); err != nil {
 		return p.refuse(&j.terms, failure{Cancelled, err})
@@ -92,12 +93,12 @@ func (p *PoolOf[In, Out]) awaitRoomAndUnlock(ctx context.Context, j *job[In, Out
 	p.unlock()
 
 	// The pool's own job or hook would wait for itself.
-	if p.hooks.insiders.HasCurrent() {
+	if p.isInsiderAtFullQueue(n) {
 		p.mu.Lock()
 		p.backlog.Admit(n)
 		p.unlock()
 	}
-	p.awaitAnswer(n, ctx, ctx.Done())
+	p.awaitAnswer(ctx, n, ctx.Done())
 	refusal := n.Caller.refusal
 	p.recycle(n)
 	if refusal.err != nil {
@@ -116,4 +117,18 @@ func (p *PoolOf[In, Out]) awaitRoomAndUnlock(ctx context.Context, j *job[In, Out
 	}
 	s.releaseLocked()
 	return nil
+}
+
+// isInsiderAtFullQueue finds out whether a blocked producer is the pool's own job or
+// hook. That costs more than a job, and with no queue every job would pay it. So
+// unless the last to ask was one, it first gives a worker a moment to take the job.
+func (p *PoolOf[In, Out]) isInsiderAtFullQueue(n *waiter[In, Out]) bool {
+	if p.cfg.queueSize == 0 && !p.hooks.insiderBlocked.Load() {
+		if runtime.Gosched(); len(n.Caller.retChan) > 0 {
+			return false
+		}
+	}
+	insider := p.hooks.insiders.HasCurrent()
+	p.hooks.insiderBlocked.Store(insider)
+	return insider
 }

@@ -25,11 +25,14 @@ func (w *workerWrapper[In, Out]) sprint(r *result[Out]) {
 }
 
 func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out]) {
-	t, ctx, ins, outs := &w.ticket, w.part.ctx, w.part.ins, w.part.outs
-	for item := t.Item; r.err == nil && w.undisturbed() && ctx.Err() == nil && t.NextItem(); item = t.Item {
-		outs[item] = r.out
-		r.out, r.err = w.worker.Process(ctx, ins[t.Item])
+	t, worker, ctx, ins, outs := &w.ticket, w.worker, w.part.ctx, w.part.ins, w.part.outs
+	cancellable := w.part.caller.Done() != nil
+	out, err := r.out, r.err
+	for item := t.Item; err == nil && w.undisturbed() && !ctx.Ended() && (!cancellable || ctx.Err() == nil) && t.NextItem(); item = t.Item {
+		outs[item] = out
+		out, err = worker.Process(ctx, ins[t.Item])
 	}
+	r.out, r.err = out, err
 }
 
 func (w *workerWrapper[In, Out]) sprintThroughQueue(r *result[Out]) {

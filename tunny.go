@@ -57,7 +57,7 @@ const exempt time.Duration = -1
 // call is the exchange behind every blocking call.
 func (p *PoolOf[In, Out]) call(ctx context.Context, in *In, timeout time.Duration) (out Out, err error) {
 	var j terms[In, Out]
-	lane, err := p.prepareCall(&j, ctx, in, timeout)
+	lane, err := p.prepareCall(ctx, &j, in, timeout)
 	if err != nil {
 		return out, err
 	}

@@ -11,6 +11,9 @@ import (
 // register anew for every job.
 const maxResting = 64
 
+// An ending is a context of which only Done matters, and whose methods run no user code.
+type ending interface{ context.Context }
+
 // A watch cancels the jobs that were submitted with one Done channel.
 type watch[In, Out any] struct {
 	scope   scope[In, Out]
@@ -29,7 +32,7 @@ type watches[In, Out any] struct {
 }
 
 // scopeLocked returns the scope for a job whose context ends with source.
-func (ws *watches[In, Out]) scopeLocked(p *PoolOf[In, Out], source context.Context, done <-chan struct{}) *scope[In, Out] {
+func (ws *watches[In, Out]) scopeLocked(p *PoolOf[In, Out], source ending, done <-chan struct{}) *scope[In, Out] {
 	w := ws.latest
 	if w == nil || w.done != done {
 		if w = ws.byDone[done]; w == nil {
@@ -43,7 +46,7 @@ func (ws *watches[In, Out]) scopeLocked(p *PoolOf[In, Out], source context.Conte
 	return &w.scope
 }
 
-func (ws *watches[In, Out]) addLocked(p *PoolOf[In, Out], source context.Context, done <-chan struct{}) *scope[In, Out] {
+func (ws *watches[In, Out]) addLocked(p *PoolOf[In, Out], source ending, done <-chan struct{}) *scope[In, Out] {
 	w := &watch[In, Out]{done: done, reused: done == ws.lastRemoved}
 	w.scope.pool, w.scope.watch, w.resting.Value = p, w, w
 	w.stop = context.AfterFunc(source, func() {

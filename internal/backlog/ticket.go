@@ -303,7 +303,12 @@ func (t *Ticket[J, W]) Streak() (more, item int, job *J) {
 		return next - 1 - t.first, next - 1, nil
 	}
 	for i := t.first + 1; i < len(t.known); i++ {
-		if s := &t.known[i]; s.mark.Load() == t.mark {
+		s := &t.known[i]
+		mark := s.mark.Load()
+		if mark == 0 {
+			break
+		}
+		if mark == t.mark {
 			more, job = more+1, &s.job
 		}
 	}

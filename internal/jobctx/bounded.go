@@ -120,6 +120,9 @@ func (c *Bounded) Finish() {
 	}
 }
 
+// Ended reports whether End was called. Unlike Err, it does not ask the parent.
+func (c *Bounded) Ended() bool { return c.cause.Load() != nil }
+
 // End cancels c with *cause, unless it has ended. The pointer saves an allocation.
 func (c *Bounded) End(cause *error) {
 	if !c.cause.CompareAndSwap(nil, cause) {

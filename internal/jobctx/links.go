@@ -18,50 +18,68 @@ type link struct {
 
 func newLink(caller context.Context, done <-chan struct{}) *link {
 	l := &link{done: done}
-	if source, ok := standardSource(caller, done); ok {
-		caller = source
-	}
 	l.parent.Context = caller
 	l.Context, l.cancel = context.WithCancel(&l.parent)
+	if _, ok := standardSource(caller, done); ok {
+		l.parent.Context = context.Background() // it is attached now, and must keep none of the caller's values
+	}
 	return l
 }
 
-// links finds links by their callers' Done channels. It holds them weakly, so it
-// keeps no context that has ended, nor one that was dropped and never will.
+// links finds links by their callers' Done channels.
 type links struct {
 	used    atomic.Bool // spares a look at the lock, which all pools share for the orphans
 	mu      sync.Mutex
-	byDone  map[<-chan struct{}]weak.Pointer[link]
+	byDone  map[<-chan struct{}]linkRef
 	sweepAt int
+}
+
+// A linkRef is strong until a sweep finds it. From then on only the caller's context
+// keeps the link, so one that is dropped and never cancelled leaks nothing. Most
+// links end before that, and are spared the cost of a weak pointer.
+type linkRef struct {
+	strong *link
+	weak   weak.Pointer[link]
+}
+
+func (r linkRef) get() *link {
+	if r.strong != nil {
+		return r.strong
+	}
+	return r.weak.Value()
 }
 
 func (all *links) find(done <-chan struct{}) *link {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	return all.byDone[done].Value()
+	return all.byDone[done].get()
 }
 
-func (all *links) push(l *link) {
-	pointer := weak.Make(l)
+func (all *links) push(l *link, ref linkRef) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if len(all.byDone) >= all.sweepAt {
 		all.sweepLocked()
 	}
-	l.below, all.byDone[l.done] = all.byDone[l.done].Value(), pointer
+	l.below, all.byDone[l.done] = all.byDone[l.done].get(), ref
 }
 
-// sweepLocked forgets the links that are gone. It must not look at their channels:
-// the orphans may come from any synctest bubble.
+// sweepLocked forgets the links that have ended or are gone. It does not look into
+// a weak one: the orphans are weak, and may come from any synctest bubble.
 func (all *links) sweepLocked() {
-	live := map[<-chan struct{}]weak.Pointer[link]{}
-	for done, pointer := range all.byDone {
-		if pointer.Value() != nil {
-			live[done] = pointer
+	if all.byDone == nil {
+		all.byDone = map[<-chan struct{}]linkRef{}
+		all.used.Store(true)
+	}
+	for done, ref := range all.byDone {
+		switch {
+		case ref.get() == nil || ref.strong != nil && ref.strong.Err() != nil:
+			delete(all.byDone, done)
+		case ref.strong != nil:
+			all.byDone[done] = linkRef{weak: weak.Make(ref.strong)}
 		}
 	}
-	all.byDone, all.sweepAt = live, max(8, 2*len(live))
-	all.used.Store(true)
+	all.sweepAt = 256 + 2*len(all.byDone)
 }
 
 func (all *links) pop(done <-chan struct{}) *link {
@@ -70,11 +88,10 @@ func (all *links) pop(done <-chan struct{}) *link {
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	l := all.byDone[done].Value()
-	if l == nil {
-		return nil
+	l := all.byDone[done].get()
+	if l != nil {
+		all.byDone[done], l.below = linkRef{weak: weak.Make(l.below)}, nil
 	}
-	all.byDone[done], l.below = weak.Make(l.below), nil
 	return l
 }
 
@@ -82,8 +99,8 @@ func (all *links) pop(done <-chan struct{}) *link {
 func (all *links) takeAll() (taken []*link) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, pointer := range all.byDone {
-		for l := pointer.Value(); l != nil; l = l.below {
+	for _, ref := range all.byDone {
+		for l := ref.get(); l != nil; l = l.below {
 			if l.Err() == nil {
 				taken = append(taken, l)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+	"weak"
 )
 
 // A Set makes the contexts of one pool that outlive their jobs. Jobs whose callers
@@ -44,7 +45,7 @@ var orphans links
 // callers', or if a set that has adopted their link is cancelled.
 func (s *Set) Release() {
 	for _, l := range s.links.takeAll() {
-		orphans.push(l)
+		orphans.push(l, linkRef{weak: weak.Make(l)})
 	}
 }
 
@@ -112,7 +113,7 @@ func (s *Set) linkTo(caller context.Context) *link {
 		if l = orphans.pop(done); l == nil {
 			l = newLink(caller, done)
 		}
-		s.links.push(l)
+		s.links.push(l, linkRef{strong: l})
 	}
 	// Cancel ends the root and then takes the links, and this does the reverse.
 	if s.root.Err() != nil {
