@@ -91,17 +91,24 @@ func (w *workerWrapper[In, Out]) leaveScopeLocked() {
 
 // continueStreak gives the worker the next job of its ticket, without the lock.
 func (w *workerWrapper[In, Out]) continueStreak() bool {
-	p := w.pool
 	if !w.ticket.Held() || w.sprints || !w.fit() || !w.undisturbed() || !w.ticket.Continue(&w.job) {
 		return false
 	}
 	if w.part != nil {
 		w.part.load(&w.job, w.ticket.Item)
-	} else if w.ticket.Contested() { // a producer may have blocked just before this made room
-		p.mu.Lock()
-		p.unlock() // which admits it
+	} else {
+		w.offerRoom()
 	}
 	return true
+}
+
+// offerRoom follows the taking of a queued job without the lock. A producer may have
+// blocked just before that made room.
+func (w *workerWrapper[In, Out]) offerRoom() {
+	if w.ticket.Contested() {
+		w.pool.mu.Lock()
+		w.pool.unlock() // which admits it
+	}
 }
 
 // undisturbed reports whether the pool has nothing to say to the worker.

@@ -47,5 +47,6 @@
 // left. Use a deadline or a second pool for that. A job that runs under
 // [WithInline] counts as any other caller, and so can wait for itself.
 //
-// A pool that is used in a testing/synctest bubble must be made in it.
+// A pool that is used in a testing/synctest bubble must be made in it, and so must
+// the contexts that it is given.
 package tunny

@@ -176,3 +176,16 @@ func TestTheCountsOfAWorkerOutliveIt(t *testing.T) {
 		assert.Equal(t, tunny.Stats{Succeeded: 10, Failed: 10}, p.Stats())
 	})
 }
+
+func TestStatsSeeAWorkerThatWasClaimedSinceTheyLastLooked(t *testing.T) {
+	inBothModes(t, func(t *testing.T, opts ...tunny.Option) {
+		p := newPool(t, 1, opts...)
+		for done := range uint64(20) {
+			require.Equal(t, tunny.Stats{Size: 1, Workers: 1, Idle: 1, Succeeded: done}, p.Stats())
+			g := occupy(t, p, 1)
+			require.Equal(t, tunny.Stats{Size: 1, Workers: 1, Busy: 1, Succeeded: done}, p.Stats())
+			g.open()
+			synctest.Wait()
+		}
+	})
+}

@@ -115,3 +115,22 @@ func TestAJobAcceptedWithNoQueueDoesNotLoseItsWorkerToACall(t *testing.T) {
 		}
 	})
 }
+
+func TestAProducerGetsTheRoomThatAStreakMakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const queueSize, jobs = 8, 20_000
+		p := newPool(t, 1, tunny.WithQueueSize(queueSize))
+		var accepted atomic.Int64
+		for i := range int64(jobs) {
+			require.NoError(t, p.Go(background, func(context.Context) (int, error) {
+				if i%4 == 0 && i+queueSize < jobs { // time passes only if the producer is parked
+					time.Sleep(time.Nanosecond)
+					assert.Equal(t, i+1+queueSize, accepted.Load())
+				}
+				return 0, nil
+			}))
+			accepted.Add(1)
+		}
+		p.Close()
+	})
+}

@@ -45,6 +45,7 @@ func (w *workerWrapper[In, Out]) sprintThroughQueue(r *result[Out]) {
 		last.owner.deliver(0, reply[Out]{out: r.out})
 		*last, *r = job[In, Out]{}, result[Out]{ran: true}
 		last, w.sprinting = j, j
+		w.offerRoom()
 		pprof.SetGoroutineLabels(j.labels())
 		r.out, r.err = w.worker.Process(w.pool.contextFor(&j.terms), j.in)
 	}
@@ -95,4 +96,17 @@ func (w *workerWrapper[In, Out]) endSprintLocked() {
 		w.inSprinters.Remove()
 		w.pool.counts[Succeeded].Add(w.sprintedLocked())
 	}
+}
+
+// sprintedLocked returns that number for all the sprints under way. One that can take no
+// further job is counted for good, so that it need not be looked at again.
+func (p *PoolOf[In, Out]) sprintedLocked() (n uint64) {
+	for node := range p.sprinters.All() {
+		if w := node.Value; w.ticket.Exhausted() {
+			w.endSprintLocked()
+		} else {
+			n += w.sprintedLocked()
+		}
+	}
+	return n
 }

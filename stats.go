@@ -71,11 +71,9 @@ func (p *PoolOf[In, Out]) survey() (s Stats, unsettled int) {
 	p.mu.Lock()
 	defer p.unlock()
 	f := p.census.take()
+	f.outcomes[Succeeded] += p.sprintedLocked()
 	for outcome := range f.outcomes {
 		f.outcomes[outcome] += p.counts[outcome].Load()
-	}
-	for node := range p.sprinters.All() {
-		f.outcomes[Succeeded] += node.Value.sprintedLocked()
 	}
 	unsettled = f.doing[assigned] + f.doing[running]
 	s = Stats{

@@ -5,10 +5,7 @@ import "sync/atomic"
 // activity is what a worker is doing. Only whoever holds the worker changes it,
 // except that anyone may claim an offer, and a holder of the pool's lock may
 // inspect a job that is running.
-//
-//	offered ─▶ assigned ─▶ running ─▶ settling ─▶ readying ─▶ offered
-//	                         ▲ ▼         ▲
-//	                      inspected ─▶ abandoned
+// docs/architecture.md has the diagram.
 type activity uint32
 
 const (

@@ -283,15 +283,16 @@ func (t *Ticket[J, W]) yieldsTo(rival int32) bool {
 func (t *Ticket[J, W]) Contested() bool { return t.backlog.rival.Load() == otherWork }
 
 // HasMore reports whether Continue is likely to succeed.
-func (t *Ticket[J, W]) HasMore() bool {
-	switch {
-	case t.span != nil:
+func (t *Ticket[J, W]) HasMore() bool { return !t.Exhausted() && t.backlog.rival.Load() == noRival }
+
+// Exhausted reports whether Continue can never succeed again. It may be called by
+// others than the holder, under the lock.
+func (t *Ticket[J, W]) Exhausted() bool {
+	if t.span != nil {
 		_, left := t.span.Progress()
-		return left > 0 && t.backlog.rival.Load() == noRival
-	case t.run != nil:
-		return t.known[len(t.known)-1].mark.Load() == 0 && !t.Contested()
+		return left == 0
 	}
-	return false
+	return t.run == nil || t.known[len(t.known)-1].mark.Load() != 0
 }
 
 // Streak returns the number of jobs that t has taken after its first, and where the

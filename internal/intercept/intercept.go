@@ -17,7 +17,7 @@ type Job[In, Out any] interface {
 	Run(ctx context.Context, w Worker[In, Out], discard func(Out)) (Out, error)
 }
 
-// Context, given to a pool's Process, has Job run for that call.
+// Context has Job run for the call of a pool's Process that is given it.
 type Context[In, Out any] struct {
 	context.Context
 	Job Job[In, Out]

@@ -88,7 +88,7 @@ func TestTheLinkOfAReleasedSetServesTheNextAndStillEndsWithItsCaller(t *testing.
 
 func TestASetKeepsNoContextThatHasEndedOrWasDropped(t *testing.T) {
 	s := jobctx.NewSet()
-	for _, ends := range []bool{true, false} {
+	for _, ends := range []bool{true, false} { // by a cancel, or else never
 		value := new([64]byte)
 		pointer := weak.Make(value)
 		caller, cancel := context.WithCancel(with(context.Background(), value))

@@ -2,6 +2,7 @@ package jobctx
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"weak"
@@ -14,13 +15,14 @@ type link struct {
 	parent struct{ context.Context } // the caller's context keeps this, and so the link, until it ends
 	done   <-chan struct{}           // the caller's
 	below  *link                     // another for the same channel, in the same links
+	bare   bool                      // it keeps nothing of the caller's
 }
 
 func newLink(caller context.Context, done <-chan struct{}) *link {
 	l := &link{done: done}
 	l.parent.Context = caller
 	l.Context, l.cancel = context.WithCancel(&l.parent)
-	if _, ok := standardSource(caller, done); ok {
+	if _, l.bare = standardSource(caller, done); l.bare {
 		l.parent.Context = context.Background() // it is attached now, and must keep none of the caller's values
 	}
 	return l
@@ -40,6 +42,14 @@ type links struct {
 type linkRef struct {
 	strong *link
 	weak   weak.Pointer[link]
+}
+
+// ref is weak from the start for a link that would keep its caller's values.
+func (l *link) ref() linkRef {
+	if l.bare {
+		return linkRef{strong: l}
+	}
+	return linkRef{weak: weak.Make(l)}
 }
 
 func (r linkRef) get() *link {
@@ -64,6 +74,8 @@ func (all *links) push(l *link, ref linkRef) {
 	l.below, all.byDone[l.done] = all.byDone[l.done].get(), ref
 }
 
+const minSweep = 256
+
 // sweepLocked forgets the links that have ended or are gone. It does not look into
 // a weak one: the orphans are weak, and may come from any synctest bubble.
 func (all *links) sweepLocked() {
@@ -79,7 +91,10 @@ func (all *links) sweepLocked() {
 			all.byDone[done] = linkRef{weak: weak.Make(ref.strong)}
 		}
 	}
-	all.sweepAt = 256 + 2*len(all.byDone)
+	if all.sweepAt > 2*minSweep { // a map never shrinks
+		all.byDone = maps.Collect(maps.All(all.byDone))
+	}
+	all.sweepAt = minSweep + 2*len(all.byDone)
 }
 
 func (all *links) pop(done <-chan struct{}) *link {

@@ -103,7 +103,7 @@ func (c *linked) link() *link {
 func (s *Set) linkTo(caller context.Context) *link {
 	done := caller.Done()
 	switch {
-	case done == nil:
+	case done == nil || s.root.Err() != nil:
 		return &link{Context: &s.root}
 	case caller.Err() != nil:
 		return &link{Context: caller}
@@ -113,7 +113,7 @@ func (s *Set) linkTo(caller context.Context) *link {
 		if l = orphans.pop(done); l == nil {
 			l = newLink(caller, done)
 		}
-		s.links.push(l, linkRef{strong: l})
+		s.links.push(l, l.ref())
 	}
 	// Cancel ends the root and then takes the links, and this does the reverse.
 	if s.root.Err() != nil {
