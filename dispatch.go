@@ -3,10 +3,10 @@ package tunny
 import (
 	"github.com/tunny/tunny/internal/backlog"
 	"github.com/tunny/tunny/internal/list"
-	"github.com/tunny/tunny/internal/roster"
 )
 
-// This file joins workers that are free to jobs that wait.
+// This file is a worker's dealings with the backlog: getting a job that waits, and
+// saying that it is over.
 
 // assignment is the pool's record of a worker, guarded by its lock.
 type assignment[In, Out any] struct {
@@ -139,102 +139,4 @@ func (w *workerWrapper[In, Out]) prepareToGetReady() step {
 		return leave
 	}
 	return getReady
-}
-
-// sendScoutLocked has a free worker go to the backlog, or else hires for it.
-func (p *PoolOf[In, Out]) sendScoutLocked() {
-	if p.scout = p.takeFreeWorkerLocked(); p.scout != nil {
-		p.scout.ringLocked()
-	} else if p.roster.Vacant() > 0 && p.recipe.shared == nil {
-		p.hireLocked(p.backlog.Demand())
-		p.updateAlertsLocked() // Demand may have found that a streak took the last job
-	}
-}
-
-// takeFreeWorkerLocked takes an idle worker, or returns nil. A function needs no
-// building, so in a pool of functions a vacant seat will do.
-func (p *PoolOf[In, Out]) takeFreeWorkerLocked() *workerWrapper[In, Out] {
-	if w := p.takeOfferLocked(); w != nil || p.recipe.shared == nil {
-		return w
-	}
-	if m := p.roster.Hire(1); m != nil {
-		return p.startWorkerLocked(m)
-	}
-	return nil
-}
-
-func (p *PoolOf[In, Out]) takeOfferLocked() *workerWrapper[In, Out] {
-	if req := p.receiveOffer(withPool); req != nil {
-		return req.worker
-	}
-	for node := p.spare.Back(); node != nil; node = p.spare.Back() {
-		if node.Remove(); node.Value.unlistAndClaim(withPool) {
-			return node.Value
-		}
-	}
-	return nil
-}
-
-// recallScoutLocked takes back the scout, or returns nil. Its goroutine will find
-// that it is not wanted, and wait for a job.
-func (p *PoolOf[In, Out]) recallScoutLocked() *workerWrapper[In, Out] {
-	w := p.scout
-	if w != nil {
-		p.scout, w.wanted = nil, false
-	}
-	return w
-}
-
-// listAsSpare keeps an offer for which reqChan has no room.
-func (p *PoolOf[In, Out]) listAsSpare(w *workerWrapper[In, Out]) {
-	p.mu.Lock()
-	defer p.unlock()
-	if w.member.Phase() == roster.Serving { // it may have been claimed, and have left, by now
-		p.spare.PushBack(&w.inSpare)
-	}
-}
-
-// assignLocked dispatches a worker that the caller holds and whose goroutine is parked.
-func (w *workerWrapper[In, Out]) assignLocked() {
-	if next := w.dispatchLocked(); next != awaitJob {
-		w.signal(next)
-	}
-}
-
-// signal sends a parked worker, which the caller holds, to its next step.
-func (w *workerWrapper[In, Out]) signal(next step) {
-	w.job.step = next
-	w.request.jobChan <- &w.job
-}
-
-// ringLocked has a parked worker, which the caller holds, dispatch itself. Unlike
-// assignLocked, it ties no job to a goroutine that may be slow to get a CPU.
-func (w *workerWrapper[In, Out]) ringLocked() {
-	if w.wanted = true; !w.rung {
-		w.rung = true
-		w.request.jobChan <- nil
-	}
-}
-
-func (w *workerWrapper[In, Out]) answerBell() step {
-	p := w.pool
-	p.mu.Lock()
-	defer p.unlock()
-	if w.rung = false; !w.wanted {
-		return awaitJob
-	}
-	if w.wanted = false; p.scout == w {
-		p.scout = nil
-	}
-	return w.dispatchLocked()
-}
-
-// summonLocked keeps the worker from another job until it has been to the lock,
-// and has it come now if it is idle. It returns what the worker was doing.
-func (w *workerWrapper[In, Out]) summonLocked() activity {
-	was := w.state.change(summoned, 0, withPool)
-	if w.pool.idle.took(was == offered) {
-		w.ringLocked()
-	}
-	return was
 }

@@ -70,7 +70,7 @@ func (b *Backlog[J, W]) classesChanged(l *lane[J, W], set uint8) {
 	for c := range classes {
 		if a := &l.accounts[c]; arrivals&(1<<c) != 0 {
 			if a.running == 0 {
-				a.used = 0 // so a call that comes after a long one still waits only about one job
+				a.used = 0 // an idle class owes nothing, or one long call would make the next wait as long
 			}
 			l.clock.arrive(a)
 		}
