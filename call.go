@@ -58,7 +58,9 @@ func (p *PoolOf[In, Out]) prepareCall(ctx context.Context, j *terms[In, Out], in
 func (p *PoolOf[In, Out]) admitCall(j *terms[In, Out], in *In, lane Lane) (*workRequest[In, Out], *waiter[In, Out], error) {
 	cancellable, arrived, deadline := p.patience(j.ctx, j.done(), j.deadline)
 	n := p.newWaiter()
-	n.Job.terms, n.Job.in, n.Job.waited = *j, *in, true
+	n.Job.terms = *j
+	n.Job.in = *in
+	n.Job.waited = true
 	if !j.inline {
 		n.Job.owner = n.Caller.retChan
 	}
@@ -195,6 +197,7 @@ func (p *PoolOf[In, Out]) newWaiter() *waiter[In, Out] {
 }
 
 func (p *PoolOf[In, Out]) recycle(n *waiter[In, Out]) {
-	n.Job, n.Caller.worker, n.Caller.refusal = job[In, Out]{}, nil, failure{}
+	n.Job = job[In, Out]{}
+	n.Caller.worker, n.Caller.refusal = nil, failure{}
 	p.waiters.Put(n)
 }

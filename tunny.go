@@ -74,7 +74,8 @@ func (p *PoolOf[In, Out]) call(ctx context.Context, in *In, timeout time.Duratio
 			return p.awaitTurn(place)
 		}
 	}
-	req.slot.terms, req.slot.in = j, *in
+	req.slot.terms = j
+	req.slot.in = *in
 	if p.cfg.inline {
 		return req.worker.runInline()
 	}

@@ -258,7 +258,8 @@ func (t *Ticket[J, W]) takeSlot() *J {
 // MoveJob moves the latest job that t took out of the queue.
 func (t *Ticket[J, W]) MoveJob(job *J) {
 	var none J
-	*job, t.known[t.slot].job = t.known[t.slot].job, none
+	*job = t.known[t.slot].job
+	t.known[t.slot].job = none
 }
 
 // NextItem is Continue for a ticket of a batch.
