@@ -42,7 +42,9 @@ func measureMemory() (all []footprint) {
 		name string
 		open func() classicPool
 	}{
-		{"Jeffail/tunny", func() classicPool { return jeffail.New(workers, func() jeffail.Worker { return funcWorker(same[any]) }) }},
+		{"Jeffail/tunny", func() classicPool {
+			return jeffail.New(workers, func() jeffail.Worker { return funcWorker(same[any]) })
+		}},
 		{"`New`", func() classicPool { return tunny.New(workers, func() tunny.Worker { return funcWorker(same[any]) }) }},
 		{"`NewOf`", func() classicPool {
 			return &tunny.Pool{PoolOf: must(tunny.NewOf(workers, func(context.Context) (idleWorkerOf, error) { return idleWorkerOf{}, nil }))}
