@@ -59,9 +59,9 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 // squeezeInLocked accepts j into a full queue if free workers can make room at
 // once, by taking the jobs ahead of it or j itself, or if workers will be built.
 func (p *PoolOf[In, Out]) squeezeInLocked(j *job[In, Out], lane backlog.Lane) bool {
-	for extra := 0; !p.backlog.HasRoom(lane, extra); {
+	for !p.backlog.HasRoom(lane, 0) {
 		direct := !p.backlog.Runnable()
-		if extra > 0 || direct && !p.backlog.UnderLimit(lane) {
+		if direct && !p.backlog.UnderLimit(lane) {
 			return false
 		}
 		w := p.recallScoutLocked()
@@ -69,14 +69,16 @@ func (p *PoolOf[In, Out]) squeezeInLocked(j *job[In, Out], lane backlog.Lane) bo
 			w = p.takeFreeWorkerLocked()
 		}
 		if w == nil {
-			if extra = min(p.roster.Coming(), maxBuilt) - p.backlog.Waiting(); extra <= 0 {
+			coming := min(p.roster.Coming(), maxBuilt) - p.backlog.Waiting()
+			if coming <= 0 || !p.backlog.HasRoom(lane, coming) {
 				return false
 			}
-			continue
+			break
 		}
 		if direct {
-			defer w.assignLocked()
-			break
+			p.backlog.Enqueue(j, lane, j.scope.group())
+			w.assignLocked()
+			return true
 		}
 		w.assignLocked()
 	}
