@@ -33,13 +33,17 @@ func (w *workerWrapper[In, Out]) resumeLocked() { w.state.set(running) }
 
 // stopRunning is the worker's side of the race to settle its job. It reports
 // false if the job was abandoned first.
-func (w *workerWrapper[In, Out]) stopRunning() bool {
-	if w.state.move(running, settling) {
+func (w *workerWrapper[In, Out]) stopRunning(outcome Outcome) bool {
+	next := settling
+	if outcome == Succeeded {
+		next += oneSuccess
+	}
+	if w.state.move(running, next) {
 		return true
 	}
 	w.pool.mu.Lock() // which waits out an inspection
 	defer w.pool.mu.Unlock()
-	return w.state.move(running, settling)
+	return w.state.move(running, next)
 }
 
 // interrupt abandons the job of the call that waits on retChan, if it is running.
@@ -126,7 +130,7 @@ func (w *workerWrapper[In, Out]) abandonWithLocked(reason error, toInterrupt int
 		if toInterrupt != nil {
 			startAndWaitUpTo(hookGrace, func() { p.hooks.interrupt(toInterrupt, a) })
 		}
-		r.failure = failure{Cancelled, a.reason}
+		r.fail(failure{Cancelled, a.reason})
 		p.settle(&j, &r, nil)
 	})
 }

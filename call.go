@@ -119,25 +119,25 @@ func (p *PoolOf[In, Out]) refusalLocked(j *terms[In, Out], lane Lane) error {
 }
 
 // awaitTurn is the rest of a call that has a place in the backlog.
-func (p *PoolOf[In, Out]) awaitTurn(n *waiter[In, Out]) (out Out, err error) {
+func (p *PoolOf[In, Out]) awaitTurn(n *waiter[In, Out], ret *reply[Out]) {
 	timed := n.Job.deadline != never
 	if timed {
 		p.withdrawAt(n, n.Job.deadline)
 	}
-	ret := p.awaitAnswer(n.Job.ctx, n, n.Job.done())
+	*ret = p.awaitAnswer(n.Job.ctx, n, n.Job.done())
 	if timed {
 		n.Caller.timer.Stop()
 	}
 	if refusal := n.Caller.refusal; refusal.err != nil {
 		defer p.recycle(n)
-		return out, p.refuse(&n.Job.terms, refusal)
+		ret.err = p.refuse(&n.Job.terms, refusal)
+		return
 	}
 	w := n.Caller.worker
 	p.recycle(n)
 	if p.cfg.inline {
-		return w.runInline()
+		w.runInline(ret)
 	}
-	return ret.out, ret.err
 }
 
 // awaitAnswer reads a waiter's answer, and hastens it if done is closed first.

@@ -3,9 +3,7 @@ package tunny
 import "context"
 
 // callbackWorker runs its payload.
-type callbackWorker struct{}
-
-func (callbackWorker) Process(_ context.Context, payload any) (any, error) {
+func callbackWorker(_ context.Context, payload any) (any, error) {
 	f, ok := payload.(func())
 	if !ok {
 		return nil, ErrJobNotFunc
@@ -20,7 +18,7 @@ func (callbackWorker) Process(_ context.Context, payload any) (any, error) {
 // Any other payload fails with [ErrJobNotFunc]. The three classic calls give that
 // as their result, as tunny's do.
 func NewCallback(n int, opts ...Option) *Pool {
-	return &Pool{newPool(n, recipe[any, any]{shared: callbackWorker{}, classic: true}, opts).start()}
+	return &Pool{newPool(n, recipe[any, any]{shared: callbackWorker, classic: true}, opts).start()}
 }
 
 // classicResult turns ErrJobNotFunc, which no other classic job can fail with, into a result.

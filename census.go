@@ -40,7 +40,7 @@ func (c *census) enrol(s *workerState) {
 func (c *census) add(s *workerState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.word.And(^uint32(surveyed)); !s.link.Listed() {
+	if s.word.And(^uint64(surveyed)); !s.link.Listed() {
 		c.changed.PushBack(&s.link)
 	}
 }
@@ -49,9 +49,9 @@ func (c *census) add(s *workerState) {
 func (c *census) remove(s *workerState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.recordLocked(s, withPool)
+	c.recordLocked(s, withPool, s.word.Load())
 	c.total.doing[withPool]--
-	if s.word.And(^uint32(surveyed)); s.link.Listed() {
+	if s.word.And(^uint64(surveyed)); s.link.Listed() {
 		s.link.Remove()
 	}
 }
@@ -63,23 +63,26 @@ func (c *census) take() figures {
 		s := node.Value
 		word := s.word.Load()
 		doing := activity(word & activityMask)
-		// Counts change only while a worker is settling, or with the pool.
+		// Failures are counted only while a worker is settling, or with the pool.
 		if doing != settling && doing != withPool && s.word.CompareAndSwap(word, word|surveyed) {
 			node.Remove()
 		}
-		c.recordLocked(s, doing)
+		c.recordLocked(s, doing, word)
 	}
 	return c.total
 }
 
-func (c *census) recordLocked(s *workerState, doing activity) {
+func (c *census) recordLocked(s *workerState, doing activity, word uint64) {
 	if s.known {
 		c.total.doing[s.doing]--
 	}
 	s.known, s.doing = true, doing
 	c.total.doing[doing]++
-	for outcome := range s.counts {
-		count := s.counts[outcome].Load()
+	for outcome := range s.failures {
+		count := s.failures[outcome].Load()
+		if Outcome(outcome) == Succeeded {
+			count = word / oneSuccess
+		}
 		c.total.outcomes[outcome] += count - s.outcomes[outcome]
 		s.outcomes[outcome] = count
 	}

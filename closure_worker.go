@@ -14,7 +14,7 @@ func (f closureWorker[In, Out]) Process(ctx context.Context, in In) (Out, error)
 // is negative or f is nil.
 func NewFuncOf[In, Out any](n int, f func(context.Context, In) (Out, error), opts ...Option) *PoolOf[In, Out] {
 	must(f != nil, "f is a nil function")
-	return newPool(n, recipe[In, Out]{shared: closureWorker[In, Out](f)}, opts).start()
+	return newPool(n, recipe[In, Out]{shared: f}, opts).start()
 }
 
 // NewTasks returns a pool whose jobs are functions, and which runs at most n of
@@ -29,16 +29,10 @@ func NewTasks(n int, opts ...Option) *PoolOf[func(context.Context) error, struct
 	}, opts...)
 }
 
-// classicClosureWorker is a closureWorker with the classic signature.
-type classicClosureWorker func(any) any
-
-func (f classicClosureWorker) Process(_ context.Context, payload any) (any, error) {
-	return f(payload), nil
-}
-
 // NewFunc returns a classic pool that runs f at most n times at once. It panics
 // if n is negative or f is nil.
 func NewFunc(n int, f func(any) any, opts ...Option) *Pool {
 	must(f != nil, "f is a nil function")
-	return &Pool{newPool(n, recipe[any, any]{shared: classicClosureWorker(f), classic: true}, opts).start()}
+	process := func(_ context.Context, payload any) (any, error) { return f(payload), nil }
+	return &Pool{newPool(n, recipe[any, any]{shared: process, classic: true}, opts).start()}
 }

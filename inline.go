@@ -2,7 +2,7 @@ package tunny
 
 // runInline runs w.job on the goroutine of the caller that holds w. The worker's
 // own goroutine stays parked, unless the job leaves it something to do.
-func (w *workerWrapper[In, Out]) runInline() (Out, error) {
+func (w *workerWrapper[In, Out]) runInline(ret *reply[Out]) {
 	next := leave // as it stays if the job or a hook calls runtime.Goexit
 	defer func() {
 		if next != awaitJob {
@@ -10,9 +10,6 @@ func (w *workerWrapper[In, Out]) runInline() (Out, error) {
 		}
 	}()
 	var r result[Out]
-	hint := !w.job.waited
-	if next = w.runJob(&r); hint {
-		w.pool.hints.Put(&w.request)
-	}
-	return r.out, r.err
+	next = w.runJob(&r)
+	*ret = r.reply
 }

@@ -19,7 +19,8 @@ type (
 // life is what a wrapper keeps about its worker from birth to retirement.
 type life struct {
 	jobsRun, maxJobs int // zero for no limit
-	broken, hasReady bool
+	broken           bool
+	readier          readier // the worker, if it has a Ready
 
 	aged, standingBy bool // guarded by the pool's lock
 	member           *roster.Member
@@ -61,7 +62,7 @@ func (w *workerWrapper[In, Out]) start() step {
 	if w.worker == nil {
 		return leave
 	}
-	if w.hasReady {
+	if w.readier != nil {
 		w.reportFirstBuild()
 		if !w.runReady(&w.failure) {
 			return leave
@@ -140,7 +141,10 @@ func (w *workerWrapper[In, Out]) adoptLocked(worker WorkerOf[In, Out]) {
 	if w.worker = worker; w.member.Slot != noSlot {
 		w.pool.built++
 	}
-	_, w.hasReady = worker.(readier)
+	if w.process, _ = worker.(closureWorker[In, Out]); w.process == nil {
+		w.process = worker.Process
+	}
+	w.readier, _ = worker.(readier)
 	if c.maxJobs > 0 {
 		w.maxJobs = roster.Jitter(c.maxJobs)
 	}
@@ -163,9 +167,11 @@ func (w *workerWrapper[In, Out]) getReady() step {
 	if !w.runReady(&err) {
 		return leave
 	}
-	w.state.set(settling) // from here on, a shrink leaves it to notice for itself
-	if w.continueStreak() {
-		return runJob
+	if w.ticket.Held() {
+		w.state.set(settling) // first, or a shrink or a batch would take it for a worker with no job
+		if w.continueStreak() {
+			return runJob
+		}
 	}
 	return w.findWork()
 }
@@ -174,7 +180,7 @@ func (w *workerWrapper[In, Out]) getReady() step {
 // pointer, since after runtime.Goexit it does not return.
 func (w *workerWrapper[In, Out]) runReady(failure *error) (ok bool) {
 	ok = true
-	guard(func() error { return w.worker.(readier).Ready(w.ctx) }, func(err error) {
+	guard(func() error { return w.readier.Ready(w.ctx) }, func(err error) {
 		ok, *failure = false, err
 		w.reportUnlessDismissed("worker not ready", err)
 	})

@@ -47,6 +47,7 @@ type PoolOf[In, Out any] struct {
 	contexts  *jobctx.Set
 	timeouts  *jobctx.Timeouts           // nil without WithJobTimeout
 	reqChan   chan *workRequest[In, Out] // offers of idle workers, some of them claimed since
+	hints     hints[In, Out]
 	*caches
 	calls   *gauge        // blocking calls in the pool, under WithMaxWaiting
 	idle    *gauge        // offers, under WithIdleTimeout
@@ -82,14 +83,14 @@ type PoolOf[In, Out any] struct {
 // recipe says how a pool gets its workers: from ctor, or by sharing one.
 type recipe[In, Out any] struct {
 	ctor    func(context.Context) (WorkerOf[In, Out], error)
-	shared  WorkerOf[In, Out]
+	shared  closureWorker[In, Out]
 	classic bool                // jobs ignore their context, and ctor runs on the goroutine that asks
 	turn    *semaphore.Weighted // if calls of ctor must not overlap; unlike a mutex, lets time pass in a synctest bubble
 }
 
 // caches are apart from their pool, since the runtime keeps each sync.Pool alive for a while.
 type caches struct {
-	hints    sync.Pool // of the workRequests that calls have used
+	requests sync.Pool
 	waiters  sync.Pool
 	lanes    sync.Pool
 	mappings sync.Pool
@@ -121,6 +122,7 @@ func newPool[In, Out any](n int, r recipe[In, Out], opts []Option) *PoolOf[In, O
 		closing:  make(chan struct{}),
 		stopped:  make(chan struct{}),
 	}
+	p.hints.perCPU = &p.requests
 	c := &p.cfg
 	c.apply(opts)
 	p.laneOf = typedOption[func(context.Context, In) Lane]("WithLanes", c.laneOf)

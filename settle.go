@@ -43,17 +43,19 @@ func (f failure) isJobFault() bool {
 }
 
 type result[Out any] struct {
-	out Out
-	failure
+	reply[Out]
+	outcome  Outcome
 	ran      bool
 	cutShort bool          // though it was not abandoned
 	started  time.Duration // if it ran, and jobs are timed
 }
 
-func (r *result[Out]) fail(f failure) {
-	var none Out
-	r.out, r.failure = none, f
+// unrun returns the result of a job that never started.
+func unrun[Out any](f failure) *result[Out] {
+	return &result[Out]{reply: reply[Out]{err: f.err}, outcome: f.outcome}
 }
+
+func (r *result[Out]) fail(f failure) { r.reply, r.outcome = reply[Out]{err: f.err}, f.outcome }
 
 // A tally counts jobs by outcome.
 type tally [len(outcomeNames)]atomic.Uint64
@@ -62,17 +64,17 @@ type tally [len(outcomeNames)]atomic.Uint64
 // its owner, in that order. If the job's own worker settles it, that is w, and
 // settle returns w's next step.
 func (p *PoolOf[In, Out]) settle(j *job[In, Out], r *result[Out], w *workerWrapper[In, Out]) (next step) {
-	if w != nil {
-		w.state.counts[r.outcome].Add(1)
-	} else {
+	if w == nil {
 		p.counts[r.outcome].Add(1)
+	} else if r.outcome != Succeeded { // which stopRunning has counted
+		w.state.failures[r.outcome].Add(1)
 	}
 	if j.call {
 		p.calls.add(-1)
 	}
 	to, item, err := j.owner, j.item, r.err
 	if err != nil {
-		err = p.announceFailure(j, r.failure)
+		err = p.announceFailure(j, failure{r.outcome, err})
 	}
 	if p.cfg.observed() {
 		p.observe(j, r, err)
@@ -85,7 +87,9 @@ func (p *PoolOf[In, Out]) settle(j *job[In, Out], r *result[Out], w *workerWrapp
 	if early {
 		next = w.moveOn(r.ran)
 	}
-	if to != nil {
+	if retChan, ok := to.(replyChan[In, Out]); ok {
+		retChan <- r.reply // as deliver does, but that would copy a large result three more times
+	} else if to != nil {
 		to.deliver(item, reply[Out]{r.out, err})
 	}
 	if w != nil && !early {
@@ -155,7 +159,7 @@ func (p *PoolOf[In, Out]) discardHook() func(Out) {
 func (p *PoolOf[In, Out]) refuse(j *terms[In, Out], f failure) error {
 	refused := job[In, Out]{terms: *j}
 	refused.owner = nil
-	p.hooks.insiders.Run(func() { p.settle(&refused, &result[Out]{failure: f}, nil) })
+	p.hooks.insiders.Run(func() { p.settle(&refused, unrun[Out](f), nil) })
 	return f.err
 }
 
@@ -209,7 +213,7 @@ func (p *PoolOf[In, Out]) settleDropped(d *backlog.Dropped[job[In, Out]], f fail
 		others = 0
 	}
 	for range 1 + others {
-		p.settle(&d.Job, &result[Out]{failure: f}, nil)
+		p.settle(&d.Job, unrun[Out](f), nil)
 		d.Job.owner = nil
 	}
 }

@@ -12,7 +12,7 @@ import "runtime/pprof"
 
 func (w *workerWrapper[In, Out]) maySprint() bool {
 	p := w.pool
-	return !p.timesJobs && p.laneOf == nil && p.discardTo == nil && w.maxJobs == 0 && !w.hasReady
+	return !p.timesJobs && p.laneOf == nil && p.discardTo == nil && w.maxJobs == 0 && w.readier == nil
 }
 
 // sprint runs the jobs after the first, whose result is in r, and leaves the last one's there.
@@ -25,17 +25,18 @@ func (w *workerWrapper[In, Out]) sprint(r *result[Out]) {
 }
 
 func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out]) {
-	t, worker, ctx, ins, outs := &w.ticket, w.worker, w.part.ctx, w.part.ins, w.part.outs
+	t, process, ctx, ins, outs := &w.ticket, w.process, w.part.ctx, w.part.ins, w.part.outs
 	cancellable := w.part.caller.Done() != nil
 	out, err := r.out, r.err
 	for item := t.Item; err == nil && w.undisturbed() && !ctx.Ended() && (!cancellable || ctx.Err() == nil) && t.NextItem(); item = t.Item {
 		outs[item] = out
-		out, err = worker.Process(ctx, ins[t.Item])
+		out, err = process(ctx, ins[t.Item])
 	}
 	r.out, r.err = out, err
 }
 
 func (w *workerWrapper[In, Out]) sprintThroughQueue(r *result[Out]) {
+	var none Out
 	// The jobs of a streak have one scope, so the last one's context speaks for the next.
 	for last := &w.job; r.err == nil && w.undisturbed() && last.err() == nil; {
 		j := w.ticket.NextJob()
@@ -43,11 +44,12 @@ func (w *workerWrapper[In, Out]) sprintThroughQueue(r *result[Out]) {
 			return
 		}
 		last.owner.deliver(0, reply[Out]{out: r.out})
-		*last, *r = job[In, Out]{}, result[Out]{ran: true}
+		*last = job[In, Out]{}
+		r.out = none
 		last, w.sprinting = j, j
 		w.offerRoom()
 		pprof.SetGoroutineLabels(j.labels())
-		r.out, r.err = w.worker.Process(w.pool.contextFor(&j.terms), j.in)
+		r.out, r.err = w.process(w.pool.contextFor(&j.terms), j.in)
 	}
 }
 

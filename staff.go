@@ -143,7 +143,7 @@ func (w *workerWrapper[In, Out]) vacate() {
 		p.staffLocked()
 		p.endChargesLocked(0)
 	}
-	w.worker = nil // a stopped timer, a hint or a stale offer may keep w reachable for a while
+	w.worker, w.process, w.readier = nil, nil, nil // a stopped timer, a hint or a stale offer may keep w reachable for a while
 }
 
 // dismissIdleLocked sends away up to n workers that have no job.

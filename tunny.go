@@ -18,7 +18,10 @@ type Pool struct {
 // closed pool, or an error that wraps the job's [PanicError] and prints its
 // stack. For that reason [WithMaxWaiting] and [WithJobTimeout] do not apply.
 func (p *Pool) Process(payload any) any {
-	result, err := classicResult(p.call(context.Background(), &payload, exempt))
+	var c call[any, any]
+	p.send(context.Background(), &c, &payload, exempt)
+	c.receive()
+	result, err := classicResult(c.out, c.err)
 	if err != nil {
 		raise(err)
 	}
@@ -30,14 +33,20 @@ func (p *Pool) Process(payload any) any {
 // [ErrJobTimedOut]. With a timeout of zero or less the job never starts. A job
 // that panics gives a [*PanicError].
 func (p *Pool) ProcessTimed(payload any, timeout time.Duration) (any, error) {
-	return classicResult(p.call(context.Background(), &payload, max(timeout, 0)))
+	var c call[any, any]
+	p.send(context.Background(), &c, &payload, max(timeout, 0))
+	c.receive()
+	return classicResult(c.out, c.err)
 }
 
 // ProcessCtx is Process with a context that covers waiting and running. When
 // ctx ends it interrupts the job, if that has started, and returns ctx.Err().
 // A job that panics gives a [*PanicError].
 func (p *Pool) ProcessCtx(ctx context.Context, payload any) (any, error) {
-	return classicResult(p.call(ctx, &payload, never))
+	var c call[any, any]
+	p.send(ctx, &c, &payload, never)
+	c.receive()
+	return classicResult(c.out, c.err)
 }
 
 // Process waits for a worker, runs the job and returns its result and its error,
@@ -48,18 +57,27 @@ func (p *Pool) ProcessCtx(ctx context.Context, payload any) (any, error) {
 // then never does; one that has keeps its worker until it returns. A job that
 // panics gives a [*PanicError], and a closed pool gives [ErrPoolNotRunning].
 func (p *PoolOf[In, Out]) Process(ctx context.Context, in In) (Out, error) {
-	return p.call(ctx, &in, never)
+	var c call[In, Out]
+	p.send(ctx, &c, &in, never)
+	c.receive()
+	return c.out, c.err
 }
 
 // exempt is the timeout of the classic Process, which has none of any kind.
 const exempt time.Duration = -1
 
-// call is the exchange behind every blocking call.
-func (p *PoolOf[In, Out]) call(ctx context.Context, in *In, timeout time.Duration) (out Out, err error) {
+// A call is the caller's side of the exchange: send, and then receive.
+type call[In, Out any] struct {
+	reply[Out]
+	retChan replyChan[In, Out] // nil once it has its reply
+}
+
+// send begins the exchange behind every blocking call.
+func (p *PoolOf[In, Out]) send(ctx context.Context, c *call[In, Out], in *In, timeout time.Duration) {
 	var j terms[In, Out]
-	lane, err := p.prepareCall(ctx, &j, in, timeout)
-	if err != nil {
-		return out, err
+	var lane Lane
+	if lane, c.err = p.prepareCall(ctx, &j, in, timeout); c.err != nil {
+		return
 	}
 
 	// 1. Take the workRequest of an idle worker. If there is none, wait in the
@@ -67,39 +85,43 @@ func (p *PoolOf[In, Out]) call(ctx context.Context, in *In, timeout time.Duratio
 	req := p.takeRequest(lane)
 	if req == nil {
 		var place *waiter[In, Out]
-		if req, place, err = p.admitCall(&j, in, lane); err != nil {
-			return out, err
+		if req, place, c.err = p.admitCall(&j, in, lane); place != nil {
+			p.awaitTurn(place, &c.reply)
 		}
-		if place != nil {
-			return p.awaitTurn(place)
+		if req == nil {
+			return
 		}
 	}
 	req.slot.terms = j
 	req.slot.in = *in
 	if p.cfg.inline {
-		return req.worker.runInline()
+		req.worker.runInline(&c.reply)
+		return
 	}
 
 	// 2. Send the job on its jobChan.
-	retChan := req.retChan // read now: the send gives the request back to its worker
-	req.slot.owner = retChan
+	c.retChan = req.retChan // read now: the send gives the request back to its worker
+	req.slot.owner = c.retChan
 	req.jobChan <- req.slot
 
 	// 3. Read the result from its retChan. Timeouts and Shutdown answer there too,
-	// so only a context needs a select.
-	var ret reply[Out]
-	if done := j.done(); done == nil {
-		ret = <-retChan
-	} else {
+	// so only a context needs a select. The rest is left to receive.
+	if done := j.done(); done != nil {
 		select {
-		case ret = <-retChan:
+		case c.reply = <-c.retChan:
+			c.retChan = nil
 		case <-done:
-			req.worker.interrupt(retChan)
-			ret = <-retChan
+			req.worker.interrupt(c.retChan)
 		}
 	}
-	p.hints.Put(req)
-	return ret.out, ret.err
+}
+
+// receive ends the exchange. It is apart from send so that it is inlined: after a
+// goroutine switch, the CPU mispredicts the return from every frame.
+func (c *call[In, Out]) receive() {
+	if c.retChan != nil {
+		c.reply = <-c.retChan
+	}
 }
 
 // takeRequest returns the offer of an idle worker, or nil. It takes no lock. With
@@ -109,10 +131,8 @@ func (p *PoolOf[In, Out]) takeRequest(lane Lane) *workRequest[In, Out] {
 		return nil
 	}
 	p.calls.add(1)
-	// The offer that this CPU used last is in its cache, and claiming that where it
-	// stands writes nothing that other CPUs write.
-	req, _ := p.hints.Get().(*workRequest[In, Out])
-	if req == nil || !req.worker.claim(assigned) {
+	req := p.hints.claim()
+	if req == nil {
 		if req = p.receiveOffer(assigned); req == nil {
 			p.calls.add(-1)
 		}

@@ -26,6 +26,7 @@ type workRequest[In, Out any] struct {
 type workerWrapper[In, Out any] struct {
 	pool    *PoolOf[In, Out]
 	worker  WorkerOf[In, Out]
+	process closureWorker[In, Out] // the worker's Process
 	request workRequest[In, Out]
 
 	state workerState
@@ -81,7 +82,7 @@ func (w *workerWrapper[In, Out]) serve(next step) {
 func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 	ctx, err := w.begin()
 	if err != nil {
-		r.failure = failure{Cancelled, err}
+		r.fail(failure{Cancelled, err})
 		w.ticket.Unstarted()
 		return w.pool.settle(&w.job, r, w)
 	}
@@ -102,7 +103,7 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 	if late, ok := w.job.ctx.(*intercept.Context[In, Out]); ok && w.job.call {
 		r.out, r.err = late.Job.Run(ctx, w.worker, w.pool.discardHook())
 	} else {
-		r.out, r.err = w.worker.Process(ctx, w.job.in)
+		r.out, r.err = w.process(ctx, w.job.in)
 	}
 	if w.sprints {
 		w.sprint(r)
@@ -145,7 +146,7 @@ func (w *workerWrapper[In, Out]) begin() (context.Context, error) {
 	// ago found nothing, so look again. A job that is abandoned already must run,
 	// since Interrupt is only ever called for a job that reaches Process.
 	w.state.set(running)
-	if err := w.cancelled(); err != nil && w.stopRunning() {
+	if err := w.cancelled(); err != nil && w.stopRunning(Cancelled) {
 		return nil, err
 	}
 	if w.deadline != never {
@@ -164,7 +165,7 @@ func (w *workerWrapper[In, Out]) cancelled() error {
 
 // finish settles a job that has run, unless it was abandoned first.
 func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
-	if !w.stopRunning() {
+	if !w.stopRunning(r.outcome) {
 		return w.finishAbandoned(r)
 	}
 	if w.sprints {
@@ -184,12 +185,15 @@ func (w *workerWrapper[In, Out]) moveOn(ran bool) step {
 		w.timeout.Finish()
 		w.timeout = nil
 	}
-	mustGetReady := w.hasReady && ran && w.fit()
+	mustGetReady := w.readier != nil && ran && w.fit()
 	if !mustGetReady && w.continueStreak() {
 		return runJob
 	}
-	if w.job.call && !w.job.waited && !w.job.inline {
-		w.switchRetChan()
+	if w.job.call && !w.job.waited {
+		w.pool.hints.leave(w)
+		if !w.job.inline {
+			w.switchRetChan()
+		}
 	}
 	if w.job.context != noContext && !w.job.inline {
 		pprof.SetGoroutineLabels(context.Background())

@@ -6,7 +6,7 @@ import "sync/atomic"
 // except that anyone may claim an offer, and a holder of the pool's lock may
 // inspect a job that is running.
 // docs/architecture.md has the diagram.
-type activity uint32
+type activity uint64
 
 const (
 	withPool  activity = iota // starting, leaving, or on its way to the pool's lock
@@ -22,18 +22,20 @@ const (
 	listed       = 8  // its workRequest is on reqChan or in the pool's spare list
 	summoned     = 16 // it must go to the pool's lock, and can never offer again
 	surveyed     = 32 // the census must be told of its next change
+	oneSuccess   = 64 // the rest of the word counts the jobs that succeeded
 )
 
 // workerState is an activity and some flags in one word, so that each race over
-// a worker is decided by one compare-and-swap.
+// a worker is decided by one compare-and-swap. The one that ends a job counts a
+// success too, which saves an atomic operation.
 type workerState struct {
-	word   atomic.Uint32
-	counts tally // of the jobs that it has settled
+	word     atomic.Uint64
+	failures tally // of the other jobs that it has settled
 	record
 }
 
 // changedFrom follows every change of activity.
-func (s *workerState) changedFrom(word uint32) {
+func (s *workerState) changedFrom(word uint64) {
 	if word&surveyed != 0 {
 		s.census.add(s)
 	}
@@ -44,16 +46,16 @@ func (s *workerState) activity() activity { return activity(s.word.Load() & acti
 func (s *workerState) isSummoned() bool { return s.word.Load()&summoned != 0 }
 
 // set changes an activity that nobody else may change.
-func (s *workerState) set(to activity) { s.changedFrom(s.word.Add(uint32(to - s.activity()))) }
+func (s *workerState) set(to activity) { s.changedFrom(s.word.Add(uint64(to - s.activity()))) }
 
-// move changes the activity if it is from.
+// move changes the activity if it is from. To may have oneSuccess added.
 func (s *workerState) move(from, to activity) bool {
 	for {
 		word := s.word.Load()
 		if activity(word&activityMask) != from {
 			return false
 		}
-		if s.word.CompareAndSwap(word, word&^activityMask|uint32(to)) {
+		if s.word.CompareAndSwap(word, word+uint64(to-from)) {
 			s.changedFrom(word)
 			return true
 		}
@@ -67,7 +69,7 @@ func (s *workerState) offer() (ok, wasListed bool) {
 		if word&summoned != 0 {
 			return false, false
 		}
-		if s.word.CompareAndSwap(word, uint32(offered)|listed) {
+		if s.word.CompareAndSwap(word, word&^activityMask|uint64(offered)|listed) {
 			s.changedFrom(word)
 			return true, word&listed != 0
 		}
@@ -76,12 +78,12 @@ func (s *workerState) offer() (ok, wasListed bool) {
 
 // change sets and clears flags, and claims the worker if it is offered. It
 // returns the activity that it found.
-func (s *workerState) change(set, unset uint32, claimTo activity) activity {
+func (s *workerState) change(set, unset uint64, claimTo activity) activity {
 	for {
 		word := s.word.Load()
 		was, next := activity(word&activityMask), word&^unset|set
 		if was == offered {
-			next = next&^activityMask | uint32(claimTo)
+			next = next&^activityMask | uint64(claimTo)
 		}
 		if s.word.CompareAndSwap(word, next) {
 			if was == offered {
