@@ -2,6 +2,7 @@ package tunny
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/tunny/tunny/internal/backlog"
@@ -14,7 +15,21 @@ type mapping[In, Out any] struct {
 	outs      []Out
 	succeeded []bool           // only under WithDiscard
 	ended     chan struct{}    // receives once its jobs have
+	began     time.Duration    // or never, if it is not timed
 	whole     mapPart[In, Out] // its one part, without lanes
+}
+
+// A Map that takes longer than longMap gains from a second CPU at once. Waking that
+// would make a shorter one slower. While they are short, one in timeMapsEvery is timed.
+const (
+	longMap       = 20 * time.Microsecond
+	timeMapsEvery = 32
+)
+
+// mapHistory is what a pool expects of its next Map.
+type mapHistory struct {
+	count uint // guarded by the pool's lock
+	long  atomic.Bool
 }
 
 // A mapPart is the items of a Map that are in one lane, and the owner of their jobs.
@@ -48,31 +63,48 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 	m.init(ctx, p)
 
 	if done := ctx.Done(); m.start(done) {
-		m.await(done)
+		if done == nil || !m.endsBefore(done) {
+			<-m.ended
+		}
+		if m.began != never {
+			p.maps.long.Store(p.now()-m.began > longMap)
+		}
 	}
 	m.finish()
 	if err := m.err(); err != nil {
 		p.hooks.insiders.Run(m.discardResults)
 		return nil, err
 	}
-	outs := m.outs
+	outs, ended := m.outs, m.ended
 	if !m.outlived && p.laneOf == nil { // no ticket can still point to it
-		*m = mapping[In, Out]{ended: m.ended}
+		*m = mapping[In, Out]{}
+		m.ended = ended
 		p.mappings.Put(m)
 	}
 	return outs, nil
 }
 
-func (m *mapping[In, Out]) await(done <-chan struct{}) {
-	if done != nil {
-		select {
-		case <-m.ended:
-			return
-		case <-done:
-			m.cancel()
-		}
+// endsBefore waits for the Map to end, or else cancels it once done is closed.
+func (m *mapping[In, Out]) endsBefore(done <-chan struct{}) bool {
+	select {
+	case <-m.ended:
+		return true
+	case <-done:
+		m.cancel()
+		return false
 	}
-	<-m.ended
+}
+
+// hastenLocked starts two workers at once if the last Map was long.
+func (m *mapping[In, Out]) hastenLocked() {
+	p := m.pool
+	long := p.maps.long.Load()
+	if m.began = never; long || p.maps.count%timeMapsEvery == 0 {
+		m.began = p.now()
+	}
+	if p.maps.count++; long {
+		p.wakePairLocked()
+	}
 }
 
 func (m *mapping[In, Out]) discardResults() {
@@ -110,6 +142,7 @@ func (m *mapping[In, Out]) start(done <-chan struct{}) bool {
 				p.backlog.PushBatch(&part.items, part.len(), backlog.Lane(part.lane), &m.waiting, cancellable, arrived, deadline)
 			}
 			m.idle = m.ended
+			m.hastenLocked()
 			return true
 		}
 		p.mu.Unlock()

@@ -61,14 +61,16 @@ type PoolOf[In, Out any] struct {
 
 	// mu guards the rest, but for the last three, and each worker's assignment.
 	// No user code runs under it. A section that changes anything ends with unlock.
-	mu      sync.Mutex
-	closed  bool
-	scout   *workerWrapper[In, Out] // was idle, and is on its way to the backlog
-	spare   list.List[*workerWrapper[In, Out]]
-	roster  roster.Roster
-	backlog backlog.Backlog[job[In, Out], caller[In, Out]]
-	workers []*workerWrapper[In, Out] // from before the constructor until after Close
-	watches watches[In, Out]
+	mu         sync.Mutex
+	closed     bool
+	scout      *workerWrapper[In, Out] // was idle, and is on its way to the backlog
+	lastRested *workerWrapper[In, Out] // a hint: claiming its offer in place saves two uses of reqChan
+	spare      list.List[*workerWrapper[In, Out]]
+	roster     roster.Roster
+	backlog    backlog.Backlog[job[In, Out], caller[In, Out]]
+	workers    []*workerWrapper[In, Out] // from before the constructor until after Close
+	watches    watches[In, Out]
+	maps       mapHistory
 	staffing
 	shutdown
 	abandoned int

@@ -1,6 +1,10 @@
 package tunny
 
-import "runtime/pprof"
+import (
+	"runtime/pprof"
+
+	"github.com/tunny/tunny/internal/span"
+)
 
 // A sprint is a streak that runs as if it were one job. Between two jobs that
 // succeed, with no option or hook that acts on each, there is nothing to do but take
@@ -18,19 +22,33 @@ func (w *workerWrapper[In, Out]) maySprint() bool {
 // sprint runs the jobs after the first, whose result is in r, and leaves the last one's there.
 func (w *workerWrapper[In, Out]) sprint(r *result[Out]) {
 	if w.part != nil {
-		w.sprintThroughMap(r)
+		w.sprintThroughMap(r, w.ticket.Span())
 	} else {
 		w.sprintThroughQueue(r)
 	}
 }
 
-func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out]) {
+func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out], items *span.Span) {
 	t, process, ctx, ins, outs := &w.ticket, w.process, w.part.ctx, w.part.ins, w.part.outs
 	cancellable := w.part.caller.Done() != nil
 	out, err := r.out, r.err
-	for item := t.Item; err == nil && w.undisturbed() && !ctx.Ended() && (!cancellable || ctx.Err() == nil) && t.NextItem(); item = t.Item {
+	for item := t.Item; err == nil; {
+		if !w.undisturbed() {
+			break
+		}
+		if ctx.Ended() || cancellable && ctx.Err() != nil {
+			break
+		}
+		if !t.Unrivalled() && !t.HasTurn() {
+			break
+		}
+		if !items.Next() {
+			break
+		}
 		outs[item] = out
-		out, err = process(ctx, ins[t.Item])
+		item++
+		t.Item = item
+		out, err = process(ctx, ins[item])
 	}
 	r.out, r.err = out, err
 }

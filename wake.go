@@ -15,6 +15,17 @@ func (p *PoolOf[In, Out]) sendScoutLocked() {
 	}
 }
 
+// wakePairLocked starts a free worker on the backlog, besides the scout that unlock
+// sends. For some 50 µs, other CPUs leave a goroutine to the CPU that woke it last, so
+// a chain of scouts is that late to reach a second CPU.
+func (p *PoolOf[In, Out]) wakePairLocked() {
+	if p.roster.Surplus() == 0 && p.backlog.Runnable() {
+		if w := p.takeFreeWorkerLocked(); w != nil {
+			w.assignLocked()
+		}
+	}
+}
+
 // takeFreeWorkerLocked takes an idle worker, or returns nil. A function needs no
 // building, so in a pool of functions a vacant seat will do.
 func (p *PoolOf[In, Out]) takeFreeWorkerLocked() *workerWrapper[In, Out] {
@@ -28,6 +39,9 @@ func (p *PoolOf[In, Out]) takeFreeWorkerLocked() *workerWrapper[In, Out] {
 }
 
 func (p *PoolOf[In, Out]) takeOfferLocked() *workerWrapper[In, Out] {
+	if w := p.lastRested; w != nil && w.claim(withPool) {
+		return w
+	}
 	if req := p.receiveOffer(withPool); req != nil {
 		return req.worker
 	}

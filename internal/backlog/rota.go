@@ -72,6 +72,7 @@ type rota[T any] struct {
 	// need no heap. A flood of one-job lanes is all of this kind.
 	fresh  list.List[*seat[T]]
 	others ranking[*seat[T]]
+	alone  *seat[T] // stays in fresh though it has started, until it has a rival
 
 	passedOver list.List[*seat[T]] // first does not see these
 }
@@ -79,6 +80,9 @@ type rota[T any] struct {
 func (r *rota[T]) len() int { return r.fresh.Len() + len(r.others) + r.passedOver.Len() }
 
 func (r *rota[T]) add(s *seat[T]) {
+	if r.alone != nil {
+		r.rank(r.alone)
+	}
 	r.clock.arrive(&s.account)
 	if s.running == 0 && s.used == r.clock.now {
 		s.link.Value = s
@@ -94,7 +98,14 @@ func (r *rota[T]) remove(s *seat[T]) {
 	} else {
 		r.others.remove(s)
 	}
-	s.late = false
+	if s.late = false; r.alone == s {
+		r.alone = nil
+	}
+}
+
+func (r *rota[T]) rank(s *seat[T]) {
+	r.remove(s)
+	r.others.add(s)
 }
 
 func (r *rota[T]) passOver(s *seat[T]) {
@@ -117,9 +128,10 @@ func (r *rota[T]) start(s *seat[T], stays bool) {
 	r.clock.start(&s.account)
 	switch {
 	case !stays:
+	case s.link.Listed() && !s.late && r.len() == 1:
+		r.alone = s
 	case s.link.Listed():
-		r.remove(s)
-		r.others.add(s)
+		r.rank(s)
 	default:
 		r.others.fix(s)
 	}

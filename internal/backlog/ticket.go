@@ -227,8 +227,9 @@ func (t *Ticket[J, W]) Unstarted() { t.teaches = false }
 // It copies a queued job to job, and sets Item for one of a batch.
 func (t *Ticket[J, W]) Continue(job *J) bool {
 	switch {
-	case t.span != nil:
-		return t.NextItem()
+	case t.span != nil && (t.Unrivalled() || t.HasTurn()) && t.span.Next():
+		t.Item++
+		return true
 	case t.run != nil && t.NextJob() != nil:
 		t.MoveJob(job)
 		return true
@@ -262,29 +263,28 @@ func (t *Ticket[J, W]) MoveJob(job *J) {
 	t.known[t.slot].job = none
 }
 
-// NextItem is Continue for a ticket of a batch.
-func (t *Ticket[J, W]) NextItem() bool {
-	if rival := t.backlog.rival.Load(); rival != noRival && t.yieldsTo(rival) {
+// Unrivalled reports whether nothing else waits for the ticket's worker.
+func (t *Ticket[J, W]) Unrivalled() bool { return t.backlog.rival.Load() == noRival }
+
+// HasTurn reports whether a batch may keep its worker from the others. It reads the clock
+// after a turn's first item, and then ever less often.
+func (t *Ticket[J, W]) HasTurn() bool {
+	if t.Contested() || t.started == unread {
 		return false
 	}
-	item, ok := t.span.Next()
-	if ok {
-		t.Item = item
-	}
-	return ok
+	taken := t.Item - t.first
+	return taken%8 != 0 || taken > 32 && taken%32 != 0 || t.backlog.cfg.Now()-t.started < batchTurn
 }
 
-// yieldsTo reads the clock after a turn's first item, and then only now and then.
-func (t *Ticket[J, W]) yieldsTo(rival int32) bool {
-	return rival == otherWork || t.started == unread ||
-		(t.Item-t.first)%8 == 0 && t.backlog.cfg.Now()-t.started >= batchTurn
-}
+// Span returns the items that a ticket of a batch may go on to. A holder that takes
+// one from there first asks Unrivalled or HasTurn, and then adds one to Item.
+func (t *Ticket[J, W]) Span() *span.Span { return t.span }
 
 // Contested reports whether other work wants the ticket's turn, or its room in the queue.
 func (t *Ticket[J, W]) Contested() bool { return t.backlog.rival.Load() == otherWork }
 
 // HasMore reports whether Continue is likely to succeed.
-func (t *Ticket[J, W]) HasMore() bool { return !t.Exhausted() && t.backlog.rival.Load() == noRival }
+func (t *Ticket[J, W]) HasMore() bool { return !t.Exhausted() && t.Unrivalled() }
 
 // Exhausted reports whether Continue can never succeed again. It may be called by
 // others than the holder, under the lock.

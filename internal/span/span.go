@@ -23,20 +23,15 @@ type Span struct {
 
 func pack(next, end int) uint64 { return uint64(next)<<32 | uint64(end) }
 
-func unpack(bounds uint64) (next, end int) { return int(bounds >> 32), int(uint32(bounds)) }
+func unpack(bounds uint64) (next, end int) {
+	return int(min(uint32(bounds>>32), uint32(bounds))), int(uint32(bounds))
+}
 
-// Next takes the first index left. It needs no lock.
-func (s *Span) Next() (index int, ok bool) {
-	for {
-		bounds := s.bounds.Load()
-		next, end := unpack(bounds)
-		if next == end {
-			return 0, false
-		}
-		if s.bounds.CompareAndSwap(bounds, bounds+1<<32) {
-			return s.base + next, true
-		}
-	}
+// Next takes the first index left, which follows the last that its owner took, and
+// reports whether there was one. It needs no lock.
+func (s *Span) Next() bool {
+	bounds := s.bounds.Add(1 << 32) // quicker than a compare-and-swap, though next may pass end
+	return uint32(bounds>>32) <= uint32(bounds)
 }
 
 // Release gives up the span, so that the next Claim can have all of it. It
@@ -96,14 +91,16 @@ func (t *Set) add(base, n int) *Span {
 func (t *Set) Claim() (own *Span, index int) {
 	for !t.Empty() {
 		node := t.spans.Front()
-		node.Remove()
-		t.spans.PushBack(node)
+		if t.spans.Len() > 1 {
+			node.Remove()
+			t.spans.PushBack(node)
+		}
 		own = &node.Value
 		if own.owned {
 			own = t.add(own.cut(false))
 		}
 		// The owner may have taken the last index first, leaving nothing to steal.
-		if index, ok := own.Next(); ok {
+		if index, _ := own.Progress(); own.Next() {
 			own.owned = true
 			return own, index
 		}
@@ -113,7 +110,7 @@ func (t *Set) Claim() (own *Span, index int) {
 
 // Empty reports whether every index has been taken.
 func (t *Set) Empty() bool {
-	for node := range t.spans.All() {
+	for node := t.spans.Front(); node != nil; node = t.spans.Front() {
 		if _, left := node.Value.Progress(); left > 0 {
 			return false
 		}

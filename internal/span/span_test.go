@@ -30,10 +30,9 @@ func TestEachIndexIsTakenOnceHoweverSpansAreStolenReleasedAndDrained(t *testing.
 						return
 					}
 					taken[index]++
-					for more := true; more && index%97 != 0 && index != drainAt; {
-						if index, more = own.Next(); more {
-							taken[index]++
-						}
+					for index%97 != 0 && index != drainAt && own.Next() {
+						index++
+						taken[index]++
 					}
 					mu.Lock()
 					own.Release()
@@ -57,8 +56,19 @@ func TestTheLastIndexOfAnOwnedSpanCanBeStolen(t *testing.T) {
 	first, _ := set.Claim()
 	_, index := set.Claim()
 	assert.Equal(t, 1, index)
-	_, more := first.Next()
-	assert.False(t, more)
+	assert.False(t, first.Next())
+}
+
+func TestAskingAnEmptySpanForMoreChangesNothing(t *testing.T) {
+	var set span.Set
+	set.Fill(1)
+	own, _ := set.Claim()
+	require.False(t, own.Next())
+	require.False(t, own.Next())
+	index, left := own.Progress()
+	assert.Equal(t, [2]int{1, 0}, [2]int{index, left})
+	drained, _ := set.Drain()
+	assert.Zero(t, drained)
 }
 
 func TestASetHoldsMoreIndexesThanFitInOneSpan(t *testing.T) {
