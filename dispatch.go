@@ -97,19 +97,17 @@ func (w *workerWrapper[In, Out]) continueStreak() bool {
 	}
 	if w.part != nil {
 		w.part.load(&w.job, w.ticket.Item)
-	} else {
-		w.offerRoom()
+	} else if w.ticket.Contested() {
+		w.pool.offerRoom()
 	}
 	return true
 }
 
-// offerRoom follows the taking of a queued job without the lock. A producer may have
-// blocked just before that made room.
-func (w *workerWrapper[In, Out]) offerRoom() {
-	if w.ticket.Contested() {
-		w.pool.mu.Lock()
-		w.pool.unlock() // which admits it
-	}
+// offerRoom follows the taking of a queued job without the lock, if the ticket is
+// contested by then. A producer may have blocked just before that made room.
+func (p *PoolOf[In, Out]) offerRoom() {
+	p.mu.Lock()
+	p.unlock() // which admits it
 }
 
 // undisturbed reports whether the pool has nothing to say to the worker.

@@ -36,6 +36,9 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 		refusal.outcome = Cancelled
 	case p.closed:
 		refusal = failure{Rejected, ErrPoolNotRunning}
+	case (p.scout != nil || p.roster.Vacant() == 0) && p.backlog.Extend(j, j.scope.group()):
+		p.mu.Unlock() // whoever could be woken or hired was, for the job ahead
+		return nil
 	case p.backlog.HasRoom(lane, 0):
 		p.backlog.Enqueue(j, lane, j.scope.group())
 	case p.squeezeInLocked(j, lane):

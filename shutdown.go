@@ -114,6 +114,7 @@ func (p *PoolOf[In, Out]) windDownLocked() {
 			stop()
 		}
 		p.stopping, p.unwatch = true, nil
+		p.backlog.ReleaseSpares()
 		if !p.halted.Load() {
 			p.contexts.Release()
 		}

@@ -65,7 +65,9 @@ func (w *workerWrapper[In, Out]) sprintThroughQueue(r *result[Out]) {
 		*last = job[In, Out]{}
 		r.out = none
 		last, w.sprinting = j, j
-		w.offerRoom()
+		if w.ticket.Contested() {
+			w.pool.offerRoom()
+		}
 		pprof.SetGoroutineLabels(j.labels())
 		r.out, r.err = w.process(w.pool.contextFor(&j.terms), j.in)
 	}

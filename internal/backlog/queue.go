@@ -7,10 +7,7 @@ import (
 	"github.com/tunny/tunny/internal/list"
 )
 
-const (
-	maxRunLen    = 128
-	maxSpareRuns = 16
-)
+const maxRunLen = 128
 
 // A run is queued jobs of one lane and group that were accepted one after
 // another. They lie side by side, so that a CPU reading what another wrote can
@@ -66,6 +63,22 @@ func (b *Backlog[J, W]) Enqueue(job *J, id Lane, g *Group[J, W]) {
 	}
 }
 
+// Extend is HasRoom and Enqueue for a job that can join the last run of a backlog with
+// no lanes, and reports whether this one could. That changes nothing but the counts.
+func (b *Backlog[J, W]) Extend(job *J, g *Group[J, W]) bool {
+	last := b.only.runs.Back()
+	if last == nil || b.queued >= b.cfg.QueueSize {
+		return false
+	}
+	r := last.Value
+	if r.group != g || len(r.slots) == cap(r.slots) {
+		return false
+	}
+	b.queued++
+	r.add(job)
+	return true
+}
+
 func (b *Backlog[J, W]) push(l *lane[J, W], job *J, g *Group[J, W]) {
 	var r *run[J, W]
 	if last := l.runs.Back(); last != nil {
@@ -77,26 +90,21 @@ func (b *Backlog[J, W]) push(l *lane[J, W], job *J, g *Group[J, W]) {
 	case len(r.slots) == cap(r.slots):
 		r = b.startRun(l, g, min(4*len(r.slots), maxRunLen))
 	}
+	b.queued++
+	r.add(job)
+}
+
+func (r *run[J, W]) add(job *J) {
 	r.slots = r.slots[:len(r.slots)+1]
 	r.slots[len(r.slots)-1].job = *job
-	l.queued++
-	b.queued++
-	if g != nil {
-		g.Queued++
+	r.lane.queued++
+	if r.group != nil {
+		r.group.Queued++
 	}
 }
 
-func (b *Backlog[J, W]) startRun(l *lane[J, W], g *Group[J, W], room int) (r *run[J, W]) {
-	if spare := b.spareRuns.Back(); spare != nil {
-		spare.Remove()
-		r = spare.Value
-	} else {
-		r = new(run[J, W])
-		r.inLane.Value, r.inGroup.Value = r, r
-	}
-	if cap(r.slots) < room {
-		r.slots = make([]slot[J], 0, room)
-	}
+func (b *Backlog[J, W]) startRun(l *lane[J, W], g *Group[J, W], room int) *run[J, W] {
+	r := b.emptyRun(room)
 	r.lane, r.group, r.seq = l, g, b.accept(l)
 	l.runs.PushBack(&r.inLane)
 	if g != nil {
@@ -137,12 +145,13 @@ func (b *Backlog[J, W]) recountRoom() {
 // recountQueue takes note of the jobs taken from the first run, the only one that is open.
 func (b *Backlog[J, W]) recountQueue(l *lane[J, W]) {
 	if first := l.runs.Front(); first != nil {
-		b.recountRun(first.Value)
+		b.recountRun(first.Value, 0)
 	}
 }
 
-func (b *Backlog[J, W]) recountRun(r *run[J, W]) {
-	taken := r.counted
+// recountRun takes note of the jobs taken from r, which are known to be at least so many.
+func (b *Backlog[J, W]) recountRun(r *run[J, W], taken int) {
+	taken = max(taken, r.counted)
 	for taken < len(r.slots) && r.slots[taken].mark.Load() != 0 {
 		taken++
 	}
@@ -159,15 +168,6 @@ func (b *Backlog[J, W]) recountRun(r *run[J, W]) {
 	b.recycle(r)
 }
 
-// recycle keeps r for reuse, once it is out of its lane and no ticket can read it.
-func (b *Backlog[J, W]) recycle(r *run[J, W]) {
-	if r.lane == nil && r.tickets == 0 && b.spareRuns.Len() < maxSpareRuns {
-		clear(r.slots)
-		r.slots, r.counted, r.marks = r.slots[:0], 0, 0
-		b.spareRuns.PushBack(&r.inLane)
-	}
-}
-
 func (b *Backlog[J, W]) dropRun(r *run[J, W], dropped []Dropped[J]) []Dropped[J] {
 	l := r.lane
 	for i := r.counted; i < len(r.slots); i++ {
@@ -176,7 +176,7 @@ func (b *Backlog[J, W]) dropRun(r *run[J, W], dropped []Dropped[J]) []Dropped[J]
 			dropped, s.job = append(dropped, Dropped[J]{Job: s.job}), none
 		}
 	}
-	b.recountRun(r)
+	b.recountRun(r, len(r.slots))
 	b.changed(l)
 	return dropped
 }

@@ -153,6 +153,9 @@ func (b *Backlog[J, W]) Finish(t *Ticket[J, W]) {
 			t.Yield = ran > 100*time.Microsecond && l.calls.Overloaded(b.clock())
 		}
 	case queue:
+		if t.run.lane != nil {
+			b.recountRun(t.run, t.slot+1)
+		}
 		b.recountQueue(l)
 		t.run.tickets--
 		b.recycle(t.run)
