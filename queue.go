@@ -26,6 +26,10 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 		return p.refuse(&j.terms, failure{Cancelled, err})
 	}
 
+	if p.cfg.queueSize == 0 && source == nil && p.handOver(j, lane) {
+		return nil
+	}
+
 	var refusal failure
 	p.mu.Lock()
 	if source != nil {
@@ -57,6 +61,19 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 		refusal.err = cancelReason(ctx)
 	}
 	return p.refuse(&j.terms, refusal)
+}
+
+// handOver gives j to an idle worker as a call does, unless the backlog must know of it.
+func (p *PoolOf[In, Out]) handOver(j *job[In, Out], lane backlog.Lane) bool {
+	if j.scope != nil || lane.Limit > 0 || p.alerts.Load() != 0 {
+		return false
+	}
+	req := p.receiveOffer(assigned)
+	if req != nil {
+		*req.slot = *j
+		req.jobChan <- req.slot
+	}
+	return req != nil
 }
 
 // squeezeInLocked accepts j into a full queue if free workers can make room at
@@ -104,7 +121,7 @@ func (p *PoolOf[In, Out]) awaitRoomAndUnlock(ctx context.Context, j *job[In, Out
 		p.unlock()
 	}
 	p.awaitAnswer(ctx, n, ctx.Done())
-	refusal := n.Caller.refusal
+	refusal, mustResume := n.Caller.refusal, n.MustResume()
 	p.recycle(n)
 	if refusal.err != nil {
 		defer p.release(s)
@@ -114,9 +131,14 @@ func (p *PoolOf[In, Out]) awaitRoomAndUnlock(ctx context.Context, j *job[In, Out
 		return p.refuse(&j.terms, refusal)
 	}
 
+	if s == nil && !mustResume {
+		return nil
+	}
 	p.mu.Lock()
 	defer p.unlock()
-	p.backlog.Resume()
+	if mustResume {
+		p.backlog.Resume()
+	}
 	if s != nil && s.over { // it was cancelled before this job was in it
 		s.cancelLocked(false)
 	}

@@ -79,7 +79,7 @@ type Waiter[J, W any] struct {
 	group *Group[J, W]
 	seq   uint64
 
-	producer bool
+	producer, mustResume bool
 }
 
 // Waiting reports whether w has yet to be served, released or removed.
@@ -87,6 +87,9 @@ func (w *Waiter[J, W]) Waiting() bool { return w.lane != nil }
 
 // IsProducer reports whether w came by Block.
 func (w *Waiter[J, W]) IsProducer() bool { return w.producer }
+
+// MustResume reports whether a producer that was Released holds up the next until it calls Resume.
+func (w *Waiter[J, W]) MustResume() bool { return w.mustResume }
 
 // A Group is queued jobs and batches that are dropped together.
 type Group[J, W any] struct {
@@ -244,13 +247,13 @@ func (b *Backlog[J, W]) callLeft(w *Waiter[J, W]) {
 
 // MayRelease reports whether Released is worth asking.
 func (b *Backlog[J, W]) MayRelease() bool {
-	return b.released.Len() > 0 || b.blocked > 0 && b.waking == 0
+	return b.released.Len() > 0 || b.mayAdmit()
 }
 
 // Released returns a waiter that must be told that its wait is over, or nil: a
 // producer whose job is now accepted, or a call that was shed.
 func (b *Backlog[J, W]) Released() *Waiter[J, W] {
-	if b.blocked > 0 && b.waking == 0 {
+	if b.mayAdmit() {
 		b.admitBlocked()
 	}
 	node := b.released.Front()

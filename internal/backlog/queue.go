@@ -186,6 +186,7 @@ func (b *Backlog[J, W]) Block(w *Waiter[J, W], id Lane, g *Group[J, W]) {
 	l := b.laneFor(id)
 	b.accepted++
 	w.lane, w.group, w.seq, w.producer, w.link.Value = l, g, b.accepted, true, w
+	w.mustResume = false
 	l.blocked.PushBack(&w.link)
 	if l.blocked.Len() == 1 {
 		l.full.Value = l
@@ -207,7 +208,6 @@ func (b *Backlog[J, W]) unblock(w *Waiter[J, W]) {
 func (b *Backlog[J, W]) admit(w *Waiter[J, W]) {
 	b.push(w.lane, &w.Job, w.group)
 	b.unblock(w)
-	b.waking++
 	b.released.PushBack(&w.link)
 }
 
@@ -220,11 +220,13 @@ func (b *Backlog[J, W]) Admit(w *Waiter[J, W]) {
 	}
 }
 
-// Resume says that a producer that was Released is running again.
+// Resume says that a producer that MustResume is running again.
 func (b *Backlog[J, W]) Resume() {
 	b.waking--
 	b.recountRoom()
 }
+
+func (b *Backlog[J, W]) mayAdmit() bool { return b.blocked > 0 && b.waking == 0 && b.cfg.QueueSize > 0 }
 
 // admitBlocked admits one producer, if there is room. The next waits until that
 // one has resumed: were each job that starts to wake a producer, a full queue
@@ -238,7 +240,10 @@ func (b *Backlog[J, W]) admitBlocked() {
 		node.Remove()
 		b.full.PushBack(node)
 		if l := node.Value; b.queued < b.cfg.QueueSize || b.lanes != nil && b.lanes.queue.fits(l.queued) {
-			b.admit(l.blocked.Front().Value)
+			w := l.blocked.Front().Value
+			b.admit(w)
+			w.mustResume = true
+			b.waking++
 			b.changed(l)
 			return
 		}
