@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/tunny/tunny/internal/goroutine"
 	"github.com/tunny/tunny/internal/window"
 )
 
@@ -178,6 +179,7 @@ func (s *stream[In, Out]) end(item streamed[Out], ok bool) {
 // produce is the source's goroutine. The slot that it holds is always the next to
 // be filled, by a job or with the end.
 func (s *stream[In, Out]) produce(read func(*stream[In, Out])) {
+	goroutine.GrowStack()
 	last := streamed[Out]{kind: sourceEnd}
 	defer func() { s.window.Peek().Fill(last) }()
 	guard(func() error {
