@@ -116,6 +116,28 @@ func TestAFastProducerOnSlowWorkersStaysFlat(t *testing.T) {
 	})
 }
 
+func TestPoolsThatRunOutOfTimeDoNotPileUpInALongLivedContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		giveUp := func(pools int) {
+			for range pools {
+				p := tunny.NewFuncOf(1, runTask)
+				call := process(t.Context(), p, untilCancelled)
+				synctest.Wait()
+				require.ErrorIs(t, p.Shutdown(cancelled()), context.Canceled)
+				p.Close()
+				<-call.done
+			}
+		}
+		giveUp(100)
+		runtime.GC() // the second collection empties each sync.Pool
+		_, heap := footprint()
+		giveUp(3000)
+		runtime.GC()
+		_, heapAfter := footprint()
+		assert.Less(t, heapAfter, heap+256<<10)
+	})
+}
+
 func TestCallsAllocateNoMoreThanPromised(t *testing.T) {
 	if raceDetector {
 		t.Skip("under the race detector, sync.Pool drops what it is given")

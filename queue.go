@@ -15,6 +15,9 @@ const (
 	giveUp      whenFull = false
 )
 
+// A noter is an owner that must know of a blocked producer's refusal before its scope is idle.
+type noter interface{ note(error) }
+
 // enqueue accepts or refuses j. ctx bounds the wait for room. If source is not
 // nil, j is cancelled when that ends.
 func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source ending, full whenFull) error {
@@ -45,7 +48,7 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 		return nil
 	case p.backlog.HasRoom(lane, 0):
 		p.backlog.Enqueue(j, lane, j.scope.group())
-	case p.squeezeInLocked(j, lane):
+	case (full == giveUp || !p.scoutWillMakeRoomLocked()) && p.squeezeInLocked(j, lane):
 	case full == giveUp:
 		refusal = failure{Rejected, ErrOverloaded}
 	default:
@@ -74,6 +77,12 @@ func (p *PoolOf[In, Out]) handOver(j *job[In, Out], lane backlog.Lane) bool {
 		req.jobChan <- req.slot
 	}
 	return req != nil
+}
+
+// scoutWillMakeRoomLocked reports whether a lone producer had better park and give the
+// scout its CPU. A quick producer would otherwise wake every worker, for one job each.
+func (p *PoolOf[In, Out]) scoutWillMakeRoomLocked() bool {
+	return p.scout != nil && p.backlog.Blocked() == 0 && p.cfg.idleTimeout == 0
 }
 
 // squeezeInLocked accepts j into a full queue if free workers can make room at
@@ -125,8 +134,8 @@ func (p *PoolOf[In, Out]) awaitRoomAndUnlock(ctx context.Context, j *job[In, Out
 	p.recycle(n)
 	if refusal.err != nil {
 		defer p.release(s)
-		if g, ok := j.owner.(*groupJobs[In, Out]); ok {
-			g.note(refusal.err) // before Wait can return
+		if o, ok := j.owner.(noter); ok {
+			o.note(refusal.err)
 		}
 		return p.refuse(&j.terms, refusal)
 	}

@@ -36,7 +36,7 @@ type batch[In, Out any] struct {
 // openLocked opens a batch for the calls in line. The caller must send it.
 func (b *Batcher[In, Out]) openLocked() *batch[In, Out] {
 	oldest := b.line.Front()
-	t := &batch[In, Out]{batcher: b, cancel: func() {}, preview: []In{oldest.Value.in}, behind: b.running > 0}
+	t := &batch[In, Out]{batcher: b, cancel: doNothing, preview: []In{oldest.Value.in}, behind: b.running > 0}
 	t.ctx.Context, t.ctx.Job = context.Background(), t
 	if oldest.Cancellable { // otherwise the batch is sure to have a caller to the end
 		// With no parent to be kept by, the context need not be cancelled when the job
@@ -46,6 +46,8 @@ func (b *Batcher[In, Out]) openLocked() *batch[In, Out] {
 	b.open = t
 	return t
 }
+
+func doNothing() {}
 
 // reopenLocked sees that any calls in line have a batch waiting for them.
 func (b *Batcher[In, Out]) reopenLocked() {

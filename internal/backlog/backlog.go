@@ -167,6 +167,9 @@ func (b *Backlog[J, W]) Demand() int {
 // Waiting returns the number of blocking calls that wait.
 func (b *Backlog[J, W]) Waiting() int { return b.calls }
 
+// Blocked returns the number of producers that wait for room.
+func (b *Backlog[J, W]) Blocked() int { return b.blocked }
+
 // Queued returns the number of other accepted jobs that wait.
 func (b *Backlog[J, W]) Queued() int {
 	b.recount()

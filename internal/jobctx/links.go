@@ -15,22 +15,32 @@ type link struct {
 	parent struct{ context.Context } // the caller's context keeps this, and so the link, until it ends
 	done   <-chan struct{}           // the caller's
 	below  *link                     // another for the same channel, in the same links
-	bare   bool                      // it keeps nothing of the caller's
+	bare   bool                      // it keeps nothing of the caller's, and so is cheap to keep
 }
 
 func newLink(caller context.Context, done <-chan struct{}) *link {
 	l := &link{done: done}
 	l.parent.Context = caller
 	l.Context, l.cancel = context.WithCancel(&l.parent)
-	if _, l.bare = standardSource(caller, done); l.bare {
-		l.parent.Context = context.Background() // it is attached now, and must keep none of the caller's values
+	// It is attached now, and must keep none of the caller's values.
+	switch source, standard := standardSource(caller, done); {
+	case !standard:
+	case stuck.find(done) != nil:
+		l.parent.Context = source
+	default:
+		l.parent.Context, l.bare = context.Background(), true
 	}
 	return l
 }
 
+// stuck are bare links that were cancelled, and so cannot leave their callers' contexts.
+// Later links to such a context are not bare, or it would collect one from each
+// set that is cancelled.
+var stuck links
+
 // links finds links by their callers' Done channels.
 type links struct {
-	used    atomic.Bool // spares a look at the lock, which all pools share for the orphans
+	used    atomic.Bool // spares a look at the lock, which may be one that all pools share
 	mu      sync.Mutex
 	byDone  map[<-chan struct{}]linkRef
 	sweepAt int
@@ -60,6 +70,9 @@ func (r linkRef) get() *link {
 }
 
 func (all *links) find(done <-chan struct{}) *link {
+	if !all.used.Load() {
+		return nil
+	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return all.byDone[done].get()

@@ -32,7 +32,9 @@ func (s *Set) Root() context.Context { return &s.root }
 func (s *Set) Cancel() {
 	s.cancel()
 	for _, l := range s.links.takeAll() {
-		l.cancel()
+		if l.cancel(); l.bare {
+			stuck.push(l, linkRef{weak: weak.Make(l)})
+		}
 	}
 }
 
