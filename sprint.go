@@ -32,17 +32,11 @@ func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out], items *span.Sp
 	t, process, ctx, ins, outs := &w.ticket, w.process, w.part.ctx, w.part.ins, w.part.outs
 	cancellable := w.part.caller.Done() != nil
 	out, err := r.out, r.err
-	for item := t.Item; err == nil; {
-		if !w.undisturbed() {
-			break
-		}
+	for item := t.Item; err == nil && w.undisturbed(); {
 		if ctx.Ended() || cancellable && ctx.Err() != nil {
 			break
 		}
-		if !t.Unrivalled() && !t.HasTurn() {
-			break
-		}
-		if !items.Next() {
+		if !t.HasTurn() && !t.AskForTurn() || !items.Next() {
 			break
 		}
 		outs[item] = out

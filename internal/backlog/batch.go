@@ -120,7 +120,7 @@ func (b *Backlog[J, W]) nextItem(l *lane[J, W], t *Ticket[J, W], job *J) bool {
 	}
 	*job = m.Job
 	t.batch, t.span, t.Item, t.first, t.counted = m, own, item, item, item
-	t.link.Value, t.lost = t, 0
+	t.link.Value, t.lost, t.askAt = t, 0, item
 	b.streaks.PushBack(&t.link)
 	b.recountItems(t)
 

@@ -35,6 +35,7 @@ type Ticket[J, W any] struct {
 	batch          *Batch[J, W]
 	span           *span.Span
 	first, counted int // the item from Next; the first that is still in lane.items
+	askAt          int // the item after which its turn may be over
 	link           list.Node[*Ticket[J, W]]
 }
 
@@ -230,7 +231,7 @@ func (t *Ticket[J, W]) Unstarted() { t.teaches = false }
 // It copies a queued job to job, and sets Item for one of a batch.
 func (t *Ticket[J, W]) Continue(job *J) bool {
 	switch {
-	case t.span != nil && (t.Unrivalled() || t.HasTurn()) && t.span.Next():
+	case t.span != nil && (t.HasTurn() || t.AskForTurn()) && t.span.Next():
 		t.Item++
 		return true
 	case t.run != nil && t.NextJob() != nil:
@@ -266,28 +267,28 @@ func (t *Ticket[J, W]) MoveJob(job *J) {
 	t.known[t.slot].job = none
 }
 
-// Unrivalled reports whether nothing else waits for the ticket's worker.
-func (t *Ticket[J, W]) Unrivalled() bool { return t.backlog.rival.Load() == noRival }
-
-// HasTurn reports whether a batch may keep its worker from the others. It reads the clock
-// after a turn's first item, and then ever less often.
+// HasTurn reports whether a batch may keep its worker for one more item, without asking.
 func (t *Ticket[J, W]) HasTurn() bool {
-	if t.Contested() || t.started == unread {
-		return false
-	}
-	taken := t.Item - t.first
-	return taken%8 != 0 || taken > 32 && taken%32 != 0 || t.backlog.cfg.Now()-t.started < batchTurn
+	rival := t.backlog.rival.Load()
+	return rival == noRival || rival == otherBatches && t.Item < t.askAt
+}
+
+// AskForTurn reports whether it may all the same. So the clock is read after a turn's
+// first item, and then only every 8 to 32.
+func (t *Ticket[J, W]) AskForTurn() bool {
+	t.askAt = t.Item + min(max(8, t.Item-t.first), 32)
+	return !t.Contested() && t.started != unread && t.backlog.cfg.Now()-t.started < batchTurn
 }
 
 // Span returns the items that a ticket of a batch may go on to. A holder that takes
-// one from there first asks Unrivalled or HasTurn, and then adds one to Item.
+// one from there first sees that it has its turn, and then adds one to Item.
 func (t *Ticket[J, W]) Span() *span.Span { return t.span }
 
 // Contested reports whether other work wants the ticket's turn, or its room in the queue.
 func (t *Ticket[J, W]) Contested() bool { return t.backlog.rival.Load() == otherWork }
 
 // HasMore reports whether Continue is likely to succeed.
-func (t *Ticket[J, W]) HasMore() bool { return !t.Exhausted() && t.Unrivalled() }
+func (t *Ticket[J, W]) HasMore() bool { return !t.Exhausted() && t.backlog.rival.Load() == noRival }
 
 // Exhausted reports whether Continue can never succeed again. It may be called by
 // others than the holder, under the lock.
