@@ -25,7 +25,7 @@ var ourMap = contender{ourName, func(s shape) (func(int), func()) {
 }}
 
 var concMap = contender{"conc", func(s shape) (func(int), func()) {
-	work, mapper := s.work(), conciter.Mapper[int, int]{MaxGoroutines: s.workers}
+	work, mapper := s.workByHand(), conciter.Mapper[int, int]{MaxGoroutines: s.workers}
 	return s.eachBatch(func(ins []int) { mapper.Map(ins, func(i *int) int { return work(*i) }) }), func() {}
 }}
 

@@ -126,9 +126,9 @@ func ourPool(s shape, opts ...tunny.Option) *tunny.PoolOf[int, int] {
 	return tunny.NewFuncOf(s.workers, func(_ context.Context, i int) (int, error) { return work(i), nil }, opts...)
 }
 
-// withoutNote is one of our contenders on a plain pool, to show what an option costs.
-func withoutNote(ours contender) contender {
-	return contender{"ours without it", func(s shape) (func(int), func()) { return ours.open(s.noted("")) }}
+// withoutNote is a contender on a plain pool, to show what an option costs.
+func withoutNote(c contender) contender {
+	return contender{c.name + " without it", func(s shape) (func(int), func()) { return c.open(s.noted("")) }}
 }
 
 func ourProcess(opts ...tunny.Option) contender {

@@ -25,9 +25,33 @@ const (
 
 var optionsFor = map[string][]tunny.Option{
 	unbuffered:     {tunny.WithQueueSize(0)},
-	withObserver:   {tunny.WithObserver(func(context.Context, tunny.JobInfo) {})},
+	withObserver:   {tunny.WithObserver(observe)},
 	withJobTimeout: {tunny.WithJobTimeout(time.Minute)},
 	withMaxAge:     {tunny.WithMaxAge(time.Minute)},
+}
+
+var observe = func(context.Context, tunny.JobInfo) {}
+
+// workByHand is the shape's job for a peer that lacks the option in its note. It does
+// the least that the peer's user would write instead.
+func (s shape) workByHand() func(i int) int {
+	work := s.work()
+	switch epoch := time.Now(); s.note {
+	case withObserver:
+		return func(i int) int {
+			started := time.Since(epoch)
+			out := work(i)
+			observe(background, tunny.JobInfo{Run: time.Since(epoch) - started})
+			return out
+		}
+	case withJobTimeout:
+		return func(i int) int {
+			_, cancel := context.WithTimeout(background, time.Minute)
+			defer cancel()
+			return work(i)
+		}
+	}
+	return work
 }
 
 const (
@@ -123,7 +147,7 @@ func comparisons() (all []comparison) {
 	add("Go", false, []shape{counted, counted.inBatchesOf(1000), counted.inBatchesOf(100_000)}, ourGo, goPeers[:1], plainChannel)
 	add("Go", false, []shape{few.taking(shortJob), both.taking(shortJob), busy(many), uneven(few), few.onProcs(1), both.onProcs(16), few.noted(unbuffered), crowded.noted(unbuffered)},
 		ourGo, goPeers)
-	add("Go", false, withEachOption(few), ourGo, goPeers[:1], withoutNote(ourGo))
+	add("Go", false, withEachOption(few), ourGo, goPeers[:1], withoutNote(ourGo), withoutNote(goPeers[0]))
 	add("Group", false, []shape{few, many}, ourGroup, goPeers)
 	add("Submit", false, []shape{
 		few.aiming(2, 4), both.aiming(2, 4), few.noted(cancellable).aiming(1.5, 3), both.noted(cancellable).aiming(1.5, 3), few.taking(shortJob), uneven(few),
@@ -138,9 +162,9 @@ func comparisons() (all []comparison) {
 	slowTail := shape{callers: 1, workers: 2, job: longJob, items: 1000, slowTail: true}
 	add("Map", false, []shape{
 		small(3), small(30), small(100), small(1000), few.inBatchesOf(1_000_000).aiming(2, 4), million.aiming(2, 4),
-		many.inBatchesOf(1000), crowded.inBatchesOf(1000), thousand.taking(shortJob), uneven(thousand), slowTail, million.onProcs(1), million.onProcs(16),
+		many.inBatchesOf(1000), crowded.inBatchesOf(1000), few.inBatchesOf(100).taking(shortJob), thousand.taking(shortJob), uneven(thousand), slowTail, million.onProcs(1), million.onProcs(16),
 	}, ourMap, one(concMap))
-	add("Map", false, withEachOption(few.inBatchesOf(100_000)), ourMap, one(concMap), withoutNote(ourMap))
+	add("Map", false, withEachOption(few.inBatchesOf(100_000)), ourMap, one(concMap), withoutNote(ourMap), withoutNote(concMap))
 	add("Stream", false, []shape{few.aiming(2, 6), many.aiming(2, 6), few.inBatchesOf(3), few.taking(shortJob), uneven(few), slowTail, few.onProcs(1), few.onProcs(16)},
 		ourStream, streamPeers)
 	add("pool per request", false, []shape{{callers: 1, workers: 4, items: 8}, many.inBatchesOf(8)}, ourPerRequest, perRequestPeers)

@@ -25,7 +25,7 @@ func (s shape) queueSize() int {
 // funcs makes the jobs for pools that take a func(): a closure for each input,
 // unless the job needs no input.
 func funcs(s shape) func(i int) func() {
-	work := s.work()
+	work := s.workByHand()
 	if s.note == counting {
 		job := func() { work(0) }
 		return func(int) func() { return job }
