@@ -143,14 +143,14 @@ func (p *PoolOf[In, Out]) takeRequest(lane Lane) *workRequest[In, Out] {
 // receiveOffer takes the first offer on reqChan that nobody has claimed, or
 // returns nil. The workers of those that it skips will offer again.
 func (p *PoolOf[In, Out]) receiveOffer(to activity) *workRequest[In, Out] {
-	for len(p.reqChan) > 0 {
+	for {
 		select {
 		case req := <-p.reqChan:
 			if req.worker.unlistAndClaim(to) {
 				return req
 			}
 		default:
+			return nil
 		}
 	}
-	return nil
 }
