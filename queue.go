@@ -29,7 +29,7 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 		return p.refuse(&j.terms, failure{Cancelled, err})
 	}
 
-	if p.cfg.queueSize == 0 && source == nil && p.handOver(j, lane) {
+	if p.cfg.queueSize == 0 && source == nil && p.giveToIdleWorker(j, lane) {
 		return nil
 	}
 
@@ -66,8 +66,8 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 	return p.refuse(&j.terms, refusal)
 }
 
-// handOver gives j to an idle worker as a call does, unless the backlog must know of it.
-func (p *PoolOf[In, Out]) handOver(j *job[In, Out], lane backlog.Lane) bool {
+// giveToIdleWorker takes an offer for j as a call does, unless the backlog must know of j.
+func (p *PoolOf[In, Out]) giveToIdleWorker(j *job[In, Out], lane backlog.Lane) bool {
 	if j.scope != nil || lane.Limit > 0 || p.alerts.Load() != 0 {
 		return false
 	}
@@ -82,7 +82,7 @@ func (p *PoolOf[In, Out]) handOver(j *job[In, Out], lane backlog.Lane) bool {
 // scoutWillMakeRoomLocked reports whether a lone producer had better park and give the
 // scout its CPU. A quick producer would otherwise wake every worker, for one job each.
 func (p *PoolOf[In, Out]) scoutWillMakeRoomLocked() bool {
-	return p.scout != nil && p.backlog.Blocked() == 0 && p.cfg.idleTimeout == 0
+	return p.scout != nil && p.backlog.Blocked() == 0
 }
 
 // squeezeInLocked accepts j into a full queue if free workers can make room at

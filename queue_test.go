@@ -109,11 +109,28 @@ func TestAJobCancelledInTheQueueSettlesAndFreesItsPlaceAtOnce(t *testing.T) {
 }
 
 func TestAFutureSettlesWithItsContextWhileItsJobRunsOn(t *testing.T) {
+	for _, queueSize := range []int{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			p := new(factory).pool(t, 1, tunny.WithQueueSize(queueSize))
+			begin := time.Now()
+			require.Error(t, errOf(submit(timeout(t, time.Second), t, p, sleep(time.Hour)).Wait(background)))
+			assert.Equal(t, time.Second, time.Since(begin))
+		})
+	}
+}
+
+func TestEachQueuedJobOfABurstHasAWorkerBuiltForItAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := newPool(t, 1)
-		begin := time.Now()
-		require.Error(t, errOf(submit(timeout(t, time.Second), t, p, sleep(time.Hour)).Wait(background)))
-		assert.Equal(t, time.Second, time.Since(begin))
+		f := &factory{onBuild: func(context.Context, int) error {
+			time.Sleep(time.Second)
+			return nil
+		}}
+		p := f.pool(t, 100, tunny.WithIdleTimeout(time.Hour, 0))
+		for range 10 {
+			require.NoError(t, p.Go(background, sleep(time.Minute)))
+		}
+		synctest.Wait()
+		assert.EqualValues(t, 10, f.attempts.Load())
 	})
 }
 

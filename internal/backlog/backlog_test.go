@@ -176,6 +176,7 @@ func TestBlockedProducersAreAdmittedInOrderEachWhenTheLastHasResumed(t *testing.
 	d.take(&held)
 	d.take(&held)
 	require.Same(t, first, d.Released())
+	require.True(t, first.MustResume())
 	require.Nil(t, d.Released())
 	d.Resume()
 	require.Same(t, second, d.Released())
@@ -205,6 +206,55 @@ func TestAStreakEndsAtARivalAndAtAnotherGroup(t *testing.T) {
 			taken++
 		}
 		assert.Equal(t, c.want, taken, name)
+	}
+}
+
+func TestANewKeyGoesBeforeOneThatHadTheWorkersToItself(t *testing.T) {
+	d := newDesk(backlog.Config{Lanes: true})
+	d.add(lane{Key: "old"}, nil, "q1 q2")
+	require.Equal(t, "q1", d.take(new(ticket)))
+	d.add(lane{Key: "new"}, nil, "q3")
+	assert.Equal(t, "q3", d.take(new(ticket)))
+}
+
+func TestABatchsTurnEndsSoonAfterItsItemsGetSlow(t *testing.T) {
+	d := newDesk(backlog.Config{})
+	for range 2 {
+		d.PushBatch(new(backlog.Batch[string, struct{}]), 10_000, lane{}, new(group), false, 0, backlog.Never)
+	}
+	var held ticket
+	for _, c := range []struct{ quick, mostSlow int }{{1000, 32}, {0, 1}, {3, 8}} {
+		d.take(&held)
+		for range c.quick {
+			require.True(t, held.Continue(nil))
+		}
+		slow := 1
+		for d.now += time.Second; held.Continue(nil); d.now += time.Second {
+			slow++
+		}
+		assert.LessOrEqual(t, slow, c.mostSlow, "after %d quick items", c.quick)
+	}
+}
+
+func TestAProducerThatAWorkerTookHoldsUpNoOther(t *testing.T) {
+	d := newDesk(backlog.Config{})
+	producer := &waiter{Job: "q"}
+	d.Block(producer, lane{}, nil)
+	require.Equal(t, "q", d.take(new(ticket)))
+	require.Same(t, producer, d.Released())
+	assert.False(t, producer.MustResume())
+}
+
+func TestTheRunsOfAnotherBacklogHoldNoneOfItsJobs(t *testing.T) {
+	for _, prefix := range []string{"qa", "qb", "qc"} {
+		d := newDesk(backlog.Config{})
+		names := make([]string, 500)
+		for i := range names {
+			names[i] = fmt.Sprint(prefix, i)
+		}
+		d.add(lane{}, nil, strings.Join(names, " "))
+		assert.Equal(t, strings.Join(names, " "), d.drain())
+		d.ReleaseSpares()
 	}
 }
 
