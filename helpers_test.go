@@ -223,6 +223,11 @@ func (f *factory) build(ctx context.Context) (*worker, error) {
 	return &worker{id, f}, nil
 }
 
+func takeASecond(context.Context, int) error {
+	time.Sleep(time.Second)
+	return nil
+}
+
 func (f *factory) live() int { return int(f.built.Load() - f.closed.Load()) }
 
 func (f *factory) pool(t *testing.T, n int, opts ...tunny.Option) *taskPool {

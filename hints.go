@@ -12,7 +12,7 @@ const retrySole = 1 << 12
 // hints point a call to the offer that its CPU used last. That is in its cache, and
 // claiming it where it stands on reqChan writes nothing that other CPUs write.
 type hints[In, Out any] struct {
-	sole   atomic.Pointer[workRequest[In, Out]] // nil once two calls overlap; quicker than perCPU
+	sole   atomic.Pointer[workRequest[In, Out]] // quicker than perCPU, while every call finds it free
 	perCPU *sync.Pool
 }
 

@@ -168,7 +168,7 @@ func (w *workerWrapper[In, Out]) getReady() step {
 		return leave
 	}
 	if w.ticket.Held() {
-		w.state.set(settling) // first, or a shrink or a batch would take it for a worker with no job
+		w.state.set(settling) // before it takes a job, since a shrink or a batch does not wait for Ready
 		if w.continueStreak() {
 			return runJob
 		}

@@ -34,10 +34,7 @@ func breakWorker(t *testing.T, p *taskPool) {
 
 func TestTypedConstructorsRunSideBySide(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := factory{onBuild: func(context.Context, int) error {
-			time.Sleep(time.Second)
-			return nil
-		}}
+		f := factory{onBuild: takeASecond}
 		begin := time.Now()
 		f.pool(t, 10)
 		assert.Equal(t, time.Second, time.Since(begin))

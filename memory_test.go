@@ -2,7 +2,6 @@ package tunny_test
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"testing"
@@ -171,8 +170,12 @@ func TestAResultIsNotKeptWhileTheNextJobRuns(t *testing.T) {
 			return out, nil
 		})
 		defer p.Close()
-		require.NoError(t, errors.Join(p.Go(background, time.Second), p.Go(background, time.Hour)))
+		for _, d := range []time.Duration{time.Second, time.Second, time.Second, time.Hour} {
+			require.NoError(t, p.Go(background, d))
+		}
 		time.Sleep(time.Minute)
-		requireCollected(t, results.all()[0], "the result")
+		for _, result := range results.all() {
+			requireCollected(t, result, "the result")
+		}
 	})
 }

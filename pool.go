@@ -60,7 +60,7 @@ type PoolOf[In, Out any] struct {
 	_      [64]byte
 
 	// mu guards the rest, but for the last three, and each worker's assignment.
-	// No user code runs under it. A section that changes anything ends with unlock.
+	// No user code runs under it. A section that may break an invariant ends with unlock.
 	mu         sync.Mutex
 	closed     bool
 	scout      *workerWrapper[In, Out] // was idle, and is on its way to the backlog

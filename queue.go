@@ -29,10 +29,6 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 		return p.refuse(&j.terms, failure{Cancelled, err})
 	}
 
-	if p.cfg.queueSize == 0 && source == nil && p.giveToIdleWorker(j, lane) {
-		return nil
-	}
-
 	var refusal failure
 	p.mu.Lock()
 	if source != nil {
@@ -44,7 +40,7 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 	case p.closed:
 		refusal = failure{Rejected, ErrPoolNotRunning}
 	case (p.scout != nil || p.roster.Vacant() == 0) && p.backlog.Extend(j, j.scope.group()):
-		p.mu.Unlock() // whoever could be woken or hired was, for the job ahead
+		p.mu.Unlock() // a job waited already, and there is nobody more to wake or hire
 		return nil
 	case p.backlog.HasRoom(lane, 0):
 		p.backlog.Enqueue(j, lane, j.scope.group())
@@ -66,23 +62,11 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 	return p.refuse(&j.terms, refusal)
 }
 
-// giveToIdleWorker takes an offer for j as a call does, unless the backlog must know of j.
-func (p *PoolOf[In, Out]) giveToIdleWorker(j *job[In, Out], lane backlog.Lane) bool {
-	if j.scope != nil || lane.Limit > 0 || p.alerts.Load() != 0 {
-		return false
-	}
-	req := p.receiveOffer(assigned)
-	if req != nil {
-		*req.slot = *j
-		req.jobChan <- req.slot
-	}
-	return req != nil
-}
-
 // scoutWillMakeRoomLocked reports whether a lone producer had better park and give the
 // scout its CPU. A quick producer would otherwise wake every worker, for one job each.
+// The scout may take other work, so this is not for a pool that builds workers on demand.
 func (p *PoolOf[In, Out]) scoutWillMakeRoomLocked() bool {
-	return p.scout != nil && p.backlog.Blocked() == 0
+	return p.scout != nil && p.backlog.Blocked() == 0 && p.cfg.idleTimeout == 0
 }
 
 // squeezeInLocked accepts j into a full queue if free workers can make room at

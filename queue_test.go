@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -121,16 +122,42 @@ func TestAFutureSettlesWithItsContextWhileItsJobRunsOn(t *testing.T) {
 
 func TestEachQueuedJobOfABurstHasAWorkerBuiltForItAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &factory{onBuild: func(context.Context, int) error {
-			time.Sleep(time.Second)
-			return nil
-		}}
+		f := &factory{onBuild: takeASecond}
 		p := f.pool(t, 100, tunny.WithIdleTimeout(time.Hour, 0))
 		for range 10 {
 			require.NoError(t, p.Go(background, sleep(time.Minute)))
+			synctest.Wait()
 		}
-		synctest.Wait()
 		assert.EqualValues(t, 10, f.attempts.Load())
+	})
+}
+
+func TestWithNoQueueACallGetsItsShareBesideJobsThatFoundWorkersIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := new(factory).pool(t, 4, tunny.WithQueueSize(0))
+		for _, d := range []time.Duration{time.Hour, time.Hour, time.Hour, time.Second} {
+			require.NoError(t, p.Go(background, sleep(d)))
+		}
+		startFunc(func() { assert.NoError(t, p.Go(background, sleep(time.Hour))) })
+		begin := time.Now()
+		require.NoError(t, errOf(p.Process(background, give(1))))
+		assert.Equal(t, time.Second, time.Since(begin))
+	})
+}
+
+func TestAProducerDoesNotWaitForAWorkerThatIsToBeBuiltForIt(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that the one worker has yet to wake
+	synctest.Test(t, func(t *testing.T) {
+		f := &factory{onBuild: takeASecond}
+		byCaller := tunny.WithLanes(func(ctx context.Context, _ task) tunny.Lane {
+			return tunny.Lane{Key: ctx.Value(callerKey{}).(string)}
+		})
+		p := f.pool(t, 10, tunny.WithQueueSize(1), tunny.WithIdleTimeout(time.Hour, 1), byCaller)
+		begin := time.Now()
+		for _, key := range []string{"a", "b", "b"} {
+			require.NoError(t, p.Go(withCaller(background, key), sleep(time.Minute)))
+		}
+		assert.Zero(t, time.Since(begin))
 	})
 }
 

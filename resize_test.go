@@ -252,3 +252,19 @@ func TestASlotThatCannotBeFilledDoesNotCountAsKept(t *testing.T) {
 		assert.NoError(t, errOf(p.Process(background, give(1))))
 	})
 }
+
+func TestTheWorkerThatQueuedJobsUseOutlastsThoseThatWentUnneeded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := new(factory).pool(t, 4, tunny.WithIdleTimeout(time.Minute, 0))
+		require.NoError(t, errOf(p.Map(background, slices.Repeat([]task{sleep(time.Second)}, 4))))
+		ids := map[int]bool{}
+		for range 30 {
+			time.Sleep(7 * time.Second)
+			id, err := submit(background, t, p, workerID).Wait(background)
+			require.NoError(t, err)
+			ids[id] = true
+		}
+		require.Equal(t, 1, p.Stats().Workers)
+		assert.Len(t, ids, 1)
+	})
+}

@@ -66,7 +66,7 @@ type tally [len(outcomeNames)]atomic.Uint64
 func (p *PoolOf[In, Out]) settle(j *job[In, Out], r *result[Out], w *workerWrapper[In, Out]) (next step) {
 	if w == nil {
 		p.counts[r.outcome].Add(1)
-	} else if r.outcome != Succeeded { // which stopRunning has counted
+	} else if r.outcome != Succeeded { // a success was counted as the worker stopped running
 		w.state.failures[r.outcome].Add(1)
 	}
 	if j.call {
@@ -88,7 +88,7 @@ func (p *PoolOf[In, Out]) settle(j *job[In, Out], r *result[Out], w *workerWrapp
 		next = w.moveOn(r.ran)
 	}
 	if retChan, ok := to.(replyChan[In, Out]); ok {
-		retChan <- r.reply // as deliver does, but that would copy a large result three more times
+		retChan <- r.reply // a call gets its error unchanged, and deliver would copy a large result three more times
 	} else if to != nil {
 		to.deliver(item, reply[Out]{r.out, err})
 	}

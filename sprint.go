@@ -36,7 +36,7 @@ func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out], items *span.Sp
 		if ctx.Ended() || cancellable && ctx.Err() != nil {
 			break
 		}
-		if !t.HasTurn() && !t.AskForTurn() || !items.Next() {
+		if took := (t.HasTurn() || t.AskForTurn()) && items.Next(); !took { // Ticket.Continue, inlined
 			break
 		}
 		outs[item] = out

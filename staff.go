@@ -146,15 +146,23 @@ func (w *workerWrapper[In, Out]) vacate() {
 	w.worker, w.process, w.readier = nil, nil, nil // a stopped timer, a hint or a stale offer may keep w reachable for a while
 }
 
-// dismissIdleLocked sends away up to n workers that have no job.
+// dismissIdleLocked sends away up to n workers that have no job. The one that queued
+// jobs go to first is the last to be sent away.
 func (p *PoolOf[In, Out]) dismissIdleLocked(n int) {
-	for range n {
+	if n == 0 {
+		return
+	}
+	inUse := p.takeOfferLocked()
+	for ; n > 0 && inUse != nil; n-- {
 		w := p.takeOfferLocked()
 		if w == nil {
-			return
+			w, inUse = inUse, nil
 		}
 		w.leaveLocked(p.roster.Leave)
 		w.signal(leave)
+	}
+	if inUse != nil {
+		inUse.assignLocked()
 	}
 }
 

@@ -16,13 +16,14 @@ func (p *PoolOf[In, Out]) sendScoutLocked() {
 }
 
 // wakePairLocked starts a free worker on the backlog, besides the scout that unlock
-// sends. For some 50 µs, other CPUs leave a goroutine to the CPU that woke it last, so
-// a chain of scouts is that late to reach a second CPU.
+// sends. The runtime keeps the goroutine that a CPU woke last for that CPU, and lets an
+// idle one steal it only after some 50 µs. A second wake frees the first to be stolen.
 func (p *PoolOf[In, Out]) wakePairLocked() {
-	if p.roster.Surplus() == 0 && p.backlog.Runnable() {
-		if w := p.takeFreeWorkerLocked(); w != nil {
-			w.assignLocked()
-		}
+	if !p.backlog.Runnable() {
+		return
+	}
+	if w := p.takeFreeWorkerLocked(); w != nil {
+		w.assignLocked()
 	}
 }
 

@@ -148,7 +148,7 @@ func comparisons() (all []comparison) {
 	add("Go", false, []shape{few.taking(shortJob), both.taking(shortJob), busy(many), uneven(few), few.onProcs(1), both.onProcs(16), few.noted(unbuffered), crowded.noted(unbuffered)},
 		ourGo, goPeers)
 	add("Go", false, withEachOption(few), ourGo, goPeers[:1], withoutNote(ourGo), withoutNote(goPeers[0]))
-	add("Group", false, []shape{few, many}, ourGroup, goPeers)
+	add("Group", false, []shape{few, many, few.noted(unbuffered)}, ourGroup, goPeers)
 	add("Submit", false, []shape{
 		few.aiming(2, 4), both.aiming(2, 4), few.noted(cancellable).aiming(1.5, 3), both.noted(cancellable).aiming(1.5, 3), few.taking(shortJob), uneven(few),
 	}, ourSubmit, one(pondSubmit))

@@ -267,14 +267,15 @@ func (t *Ticket[J, W]) MoveJob(job *J) {
 	t.known[t.slot].job = none
 }
 
-// HasTurn reports whether a batch may keep its worker for one more item, without asking.
+// HasTurn reports whether a batch is sure to keep its worker for one more item. If not,
+// its holder calls AskForTurn. The two are apart so that this one is inlined.
 func (t *Ticket[J, W]) HasTurn() bool {
 	rival := t.backlog.rival.Load()
 	return rival == noRival || rival == otherBatches && t.Item < t.askAt
 }
 
-// AskForTurn reports whether it may all the same. So the clock is read after a turn's
-// first item, and then only every 8 to 32.
+// AskForTurn reports whether a batch that has a rival may keep its worker. It reads the
+// clock, so it is due after a turn's first item, and then only every 8 to 32.
 func (t *Ticket[J, W]) AskForTurn() bool {
 	t.askAt = t.Item + min(max(8, t.Item-t.first), 32)
 	return !t.Contested() && t.started != unread && t.backlog.cfg.Now()-t.started < batchTurn

@@ -22,7 +22,7 @@ func newLink(caller context.Context, done <-chan struct{}) *link {
 	l := &link{done: done}
 	l.parent.Context = caller
 	l.Context, l.cancel = context.WithCancel(&l.parent)
-	// It is attached now, and must keep none of the caller's values.
+	// It is attached now, and other jobs will share it, so it lets go of this job's values.
 	switch source, standard := standardSource(caller, done); {
 	case !standard:
 	case stuck.find(done) != nil:
@@ -33,9 +33,9 @@ func newLink(caller context.Context, done <-chan struct{}) *link {
 	return l
 }
 
-// stuck are bare links that were cancelled, and so cannot leave their callers' contexts.
-// Later links to such a context are not bare, or it would collect one from each
-// set that is cancelled.
+// stuck are bare links that were cancelled. Having forgotten its caller's context, such a
+// link cannot take itself out of that. Later links to the same context are not bare, or
+// it would collect one from each set that is cancelled.
 var stuck links
 
 // links finds links by their callers' Done channels.
