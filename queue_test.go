@@ -138,10 +138,9 @@ func TestWithNoQueueACallGetsItsShareBesideJobsThatFoundWorkersIdle(t *testing.T
 		for _, d := range []time.Duration{time.Hour, time.Hour, time.Hour, time.Second} {
 			require.NoError(t, p.Go(background, sleep(d)))
 		}
-		startFunc(func() { assert.NoError(t, p.Go(background, sleep(time.Hour))) })
-		begin := time.Now()
-		require.NoError(t, errOf(p.Process(background, give(1))))
-		assert.Equal(t, time.Second, time.Since(begin))
+		producer := startFunc(func() { assert.NoError(t, p.Go(background, sleep(time.Hour))) })
+		assert.Equal(t, time.Second, timeTaken(func() { require.NoError(t, errOf(p.Process(background, give(1)))) }))
+		<-producer.done
 	})
 }
 
