@@ -126,7 +126,7 @@ func comparisons() (all []comparison) {
 	add("Process", true, calls(goal{1.1, 1.25}, goal{1.35, 2}, goal{1.2, 2}), ourProcess(), roundTripPeers, pingPong, bareExchange)
 	add("Process", true, []shape{
 		alone.taking(shortJob), wide.taking(shortJob), saturated.taking(shortJob), alone.taking(longJob), busy(wide), uneven(saturated),
-		{callers: 1, workers: 16384}, {callers: 16384, workers: 16384}, {callers: 10_000, workers: 2},
+		{callers: 1, workers: 16384}, {callers: 16384, workers: 16384, minCalls: 4}, {callers: 10_000, workers: 2, minCalls: 4},
 		saturated.onProcs(1), spare.onProcs(16), saturated.onProcs(16),
 	}, ourProcess(), roundTripPeers)
 	add("Process", true, append(noted("a deadline each", alone, saturated), noted(asksForDone, alone, spare, saturated)...),

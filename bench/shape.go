@@ -18,7 +18,7 @@ type shape struct {
 	job              time.Duration // of CPU time
 	procs            int           // GOMAXPROCS, or 0 to leave it
 	items            int           // in each batch
-	minCalls         int           // by each caller, where a sample would be too short to fill the workers
+	minCalls         int           // by each caller, where a sample would be too short to fill the workers or to pay for its goroutine
 	uneven           bool          // one job in ten takes eleven times as long as the others
 	slowTail         bool          // the last 2% of a batch take the job time, and the rest none
 	note             string
