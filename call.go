@@ -35,27 +35,27 @@ type caller[In, Out any] struct {
 func (c *caller[In, Out]) wake() { c.retChan <- reply[Out]{} }
 
 // prepareCall fills in the terms of a call, and refuses one that is over before it begins.
-func (p *PoolOf[In, Out]) prepareCall(ctx context.Context, j *terms[In, Out], in *In, timeout time.Duration) (lane Lane, err error) {
+func (p *PoolOf[In, Out]) prepareCall(ctx context.Context, j *terms[In, Out], lane *Lane, in *In, timeout time.Duration) error {
 	j.setContext(ctx, p)
 	if p.laneOf != nil || p.timesJobs {
-		lane = p.classify(ctx, j, in)
+		*lane = p.classify(ctx, j, in)
 	}
 	j.deadline, j.exempt, j.inline = never, timeout == exempt, p.cfg.inline
-	switch err = j.err(); {
+	switch err := j.err(); {
 	case err != nil:
-		return lane, p.refuse(j, failure{Cancelled, err})
+		return p.refuse(j, failure{Cancelled, err})
 	case timeout == 0:
-		return lane, p.refuse(j, failure{Cancelled, ErrJobTimedOut})
+		return p.refuse(j, failure{Cancelled, ErrJobTimedOut})
 	case timeout != never && timeout != exempt:
 		j.deadline = later(p.now(), timeout)
 	}
 	j.call, j.awaited = true, true
-	return lane, nil
+	return nil
 }
 
 // admitCall is the slow path of takeRequest. It returns an offer after all, or a
 // place in the backlog, or the reason for refusing the call.
-func (p *PoolOf[In, Out]) admitCall(j *terms[In, Out], in *In, lane Lane) (*workRequest[In, Out], *waiter[In, Out], error) {
+func (p *PoolOf[In, Out]) admitCall(j *terms[In, Out], in *In, lane *Lane) (*workRequest[In, Out], *waiter[In, Out], error) {
 	cancellable, arrived, deadline := p.patience(j.ctx, j.done(), j.deadline)
 	n := p.newWaiter()
 	n.Job.terms = *j
@@ -84,7 +84,7 @@ func (p *PoolOf[In, Out]) admitCall(j *terms[In, Out], in *In, lane Lane) (*work
 		return &w.request, nil, nil
 	}
 	n.Caller.deadline = j.deadline
-	p.backlog.PushCall(n, backlog.Lane(lane), cancellable, arrived, deadline)
+	p.backlog.PushCall(n, backlog.Lane(*lane), cancellable, arrived, deadline)
 	if w != nil {
 		w.assignLocked()
 	}
@@ -94,25 +94,25 @@ func (p *PoolOf[In, Out]) admitCall(j *terms[In, Out], in *In, lane Lane) (*work
 
 // isNextLocked reports whether a new call may take a free worker. It never
 // barges past another call, nor past a job in any lane.
-func (p *PoolOf[In, Out]) isNextLocked(lane Lane) bool {
+func (p *PoolOf[In, Out]) isNextLocked(lane *Lane) bool {
 	switch {
 	case p.alerts.Load()&^alertWaiting != 0:
 		return false
 	case p.laneOf != nil:
-		return !p.backlog.Runnable() && p.backlog.UnderLimit(backlog.Lane(lane))
+		return !p.backlog.Runnable() && p.backlog.UnderLimit(backlog.Lane(*lane))
 	}
 	return p.backlog.Waiting() == 0
 }
 
 // refusalLocked returns the reason why a call may not wait, if there is one.
-func (p *PoolOf[In, Out]) refusalLocked(j *terms[In, Out], lane Lane) error {
+func (p *PoolOf[In, Out]) refusalLocked(j *terms[In, Out], lane *Lane) error {
 	switch bound := p.cfg.maxWaiting; {
 	case p.closed:
 		return ErrPoolNotRunning
 	case bound == unlimited || j.exempt:
 	// Counting calls, not waiters, spares a caller whose worker is on its way back.
 	case int(p.calls.value.Load())-p.roster.Size() < bound:
-	case !p.backlog.CallFits(backlog.Lane(lane)):
+	case !p.backlog.CallFits(backlog.Lane(*lane)):
 		return ErrOverloaded
 	}
 	return nil

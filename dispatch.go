@@ -61,7 +61,7 @@ func (w *workerWrapper[In, Out]) dispatchLocked() step {
 // restLocked offers a worker for which nothing waits.
 func (w *workerWrapper[In, Out]) restLocked() step {
 	offered, overflowed := w.offer()
-	w.pool.lastRested = w
+	w.pool.lastRested, w.pool.noOffers = w, false
 	if overflowed {
 		w.pool.spare.PushBack(&w.inSpare)
 	}

@@ -65,6 +65,7 @@ type PoolOf[In, Out any] struct {
 	closed     bool
 	scout      *workerWrapper[In, Out] // was idle, and is on its way to the backlog
 	lastRested *workerWrapper[In, Out] // a hint: claiming its offer in place saves two uses of reqChan
+	noOffers   bool                    // none was found under the present alerts, and none was made under the lock since
 	spare      list.List[*workerWrapper[In, Out]]
 	roster     roster.Roster
 	backlog    backlog.Backlog[job[In, Out], caller[In, Out]]
@@ -198,6 +199,7 @@ func (p *PoolOf[In, Out]) updateAlertsLocked() (alerts uint32) {
 	}
 	if alerts != p.alerts.Load() { // every call reads it
 		p.alerts.Store(alerts)
+		p.noOffers = false
 	}
 	return alerts
 }

@@ -3,8 +3,8 @@ package tunny_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"

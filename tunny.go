@@ -76,16 +76,16 @@ type call[In, Out any] struct {
 func (p *PoolOf[In, Out]) send(ctx context.Context, c *call[In, Out], in *In, timeout time.Duration) {
 	var j terms[In, Out]
 	var lane Lane
-	if lane, c.err = p.prepareCall(ctx, &j, in, timeout); c.err != nil {
+	if c.err = p.prepareCall(ctx, &j, &lane, in, timeout); c.err != nil {
 		return
 	}
 
 	// 1. Take the workRequest of an idle worker. If there is none, wait in the
 	// backlog for a worker to fetch the job.
-	req := p.takeRequest(lane)
+	req := p.takeRequest(&lane)
 	if req == nil {
 		var place *waiter[In, Out]
-		if req, place, c.err = p.admitCall(&j, in, lane); place != nil {
+		if req, place, c.err = p.admitCall(&j, in, &lane); place != nil {
 			p.awaitTurn(place, &c.reply)
 		}
 		if req == nil {
@@ -126,7 +126,7 @@ func (c *call[In, Out]) receive() {
 
 // takeRequest returns the offer of an idle worker, or nil. It takes no lock. With
 // no alert the pool is open and nothing waits, so to take an offer is to be accepted.
-func (p *PoolOf[In, Out]) takeRequest(lane Lane) *workRequest[In, Out] {
+func (p *PoolOf[In, Out]) takeRequest(lane *Lane) *workRequest[In, Out] {
 	if p.alerts.Load() != 0 || lane.Limit > 0 { // only the backlog can keep a limit
 		return nil
 	}

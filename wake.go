@@ -40,6 +40,9 @@ func (p *PoolOf[In, Out]) takeFreeWorkerLocked() *workerWrapper[In, Out] {
 }
 
 func (p *PoolOf[In, Out]) takeOfferLocked() *workerWrapper[In, Out] {
+	if p.noOffers {
+		return nil
+	}
 	if w := p.lastRested; w != nil && w.claim(withPool) {
 		return w
 	}
@@ -51,6 +54,9 @@ func (p *PoolOf[In, Out]) takeOfferLocked() *workerWrapper[In, Out] {
 			return node.Value
 		}
 	}
+	// Under an alert, a worker that offers itself takes that back and comes to the lock.
+	// To look again would cost each new goroutine that waits a larger stack, under the lock.
+	p.noOffers = p.alerts.Load() != 0
 	return nil
 }
 
@@ -70,6 +76,7 @@ func (p *PoolOf[In, Out]) listAsSpare(w *workerWrapper[In, Out]) {
 	defer p.unlock()
 	if w.member.Phase() == roster.Serving { // it may have been claimed, and have left, by now
 		p.spare.PushBack(&w.inSpare)
+		p.noOffers = false
 	}
 }
 
