@@ -77,7 +77,7 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 	}
 	outs, ended := m.outs, m.ended
 	if !m.outlived && p.laneOf == nil { // no ticket can still point to it
-		*m = mapping[In, Out]{}
+		*m = mapping[In, Out]{} // in place: a literal with a field would be built first, and copied
 		m.ended = ended
 		p.mappings.Put(m)
 	}

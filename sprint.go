@@ -28,6 +28,8 @@ func (w *workerWrapper[In, Out]) sprint(r *result[Out]) {
 	}
 }
 
+// sprintThroughMap names the type of items so that this package imports span. Otherwise
+// Span.Next is not inlined where a user's package instantiates the pool.
 func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out], items *span.Span) {
 	t, process, ctx, ins, outs := &w.ticket, w.process, w.part.ctx, w.part.ins, w.part.outs
 	cancellable := w.part.caller.Done() != nil
