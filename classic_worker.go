@@ -28,20 +28,19 @@ type Worker interface {
 }
 
 // classicWorker gives a Worker the methods that the engine looks for.
-type classicWorker struct{ worker Worker }
-
-func (c classicWorker) Process(_ context.Context, payload any) (any, error) {
-	return c.worker.Process(payload), nil
+type classicWorker struct {
+	closureWorker[any, any]
+	worker Worker
 }
 
-func (c classicWorker) Ready(context.Context) error {
+func (c *classicWorker) Ready(context.Context) error {
 	c.worker.BlockUntilReady()
 	return nil
 }
 
-func (c classicWorker) interruptJob() { c.worker.Interrupt() }
+func (c *classicWorker) interruptJob() { c.worker.Interrupt() }
 
-func (c classicWorker) Close() { c.worker.Terminate() }
+func (c *classicWorker) Close() { c.worker.Terminate() }
 
 var errNilWorker = errors.New("tunny: ctor returned a nil worker")
 
@@ -60,7 +59,8 @@ func New(n int, ctor func() Worker, opts ...Option) *Pool {
 			if worker == nil {
 				return nil, errNilWorker
 			}
-			return classicWorker{worker}, nil
+			process := func(_ context.Context, payload any) (any, error) { return worker.Process(payload), nil }
+			return &classicWorker{process, worker}, nil
 		},
 	}, opts)
 	must(!p.cfg.inline, "New cannot take WithInline: an inline caller is not free to call Interrupt")

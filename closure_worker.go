@@ -10,6 +10,11 @@ func (f closureWorker[In, Out]) Process(ctx context.Context, in In) (Out, error)
 	return f(ctx, in)
 }
 
+// A funcWorker is or embeds a closureWorker, which is two calls quicker than its method.
+type funcWorker[In, Out any] interface{ asFunc() closureWorker[In, Out] }
+
+func (f closureWorker[In, Out]) asFunc() closureWorker[In, Out] { return f }
+
 // NewFuncOf returns a pool that runs f at most n times at once. It panics if n
 // is negative or f is nil.
 func NewFuncOf[In, Out any](n int, f func(context.Context, In) (Out, error), opts ...Option) *PoolOf[In, Out] {

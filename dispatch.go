@@ -122,7 +122,9 @@ func (w *workerWrapper[In, Out]) prepareToGetReady() step {
 	w.ticket.Answered()
 	// Those who would wait look for this after their own change, so one of the two
 	// sees the other.
-	w.state.set(readying)
+	if w.state.activity() != readying {
+		w.state.set(readying)
+	}
 	holdsUpOthers := w.scope != nil && !w.ticket.HasMore() || p.laneOf != nil && w.ticket.Held()
 	if w.undisturbed() && !holdsUpOthers && p.alerts.Load()&alertClosing == 0 {
 		return getReady

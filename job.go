@@ -23,6 +23,7 @@ type terms[In, Out any] struct {
 	context  contextKind
 	call     bool // a blocking one
 	inline   bool
+	plain    bool // a call that was sent on jobChan, with no observer or job timeout
 	lentLane bool // see lendLane
 	awaited  bool // its owner may come straight back with another job
 	waited   bool // in the backlog, so its deadline may have passed

@@ -19,7 +19,7 @@ type (
 // life is what a wrapper keeps about its worker from birth to retirement.
 type life struct {
 	jobsRun, maxJobs int // zero for no limit
-	broken           bool
+	broken, inReady  bool
 	readier          readier // the worker, if it has a Ready
 
 	aged, standingBy bool // guarded by the pool's lock
@@ -45,6 +45,7 @@ func (w *workerWrapper[In, Out]) run() {
 	p := w.pool
 	p.hooks.insiders.Run(func() {
 		defer w.retire()
+		defer w.recoverFromReady()
 		next := awaitJob
 		if p.recipe.ctor != nil {
 			p.hooks.builders.Run(func() { next = w.start() })
@@ -64,7 +65,7 @@ func (w *workerWrapper[In, Out]) start() step {
 	}
 	if w.readier != nil {
 		w.reportFirstBuild()
-		if !w.runReady(&w.failure) {
+		if !w.runReady() {
 			return leave
 		}
 	}
@@ -141,7 +142,9 @@ func (w *workerWrapper[In, Out]) adoptLocked(worker WorkerOf[In, Out]) {
 	if w.worker = worker; w.member.Slot != noSlot {
 		w.pool.built++
 	}
-	if w.process, _ = worker.(closureWorker[In, Out]); w.process == nil {
+	if f, ok := worker.(funcWorker[In, Out]); ok {
+		w.process = f.asFunc()
+	} else {
 		w.process = worker.Process
 	}
 	w.readier, _ = worker.(readier)
@@ -163,8 +166,7 @@ func (w *workerWrapper[In, Out]) age() {
 
 // getReady runs Ready after a job.
 func (w *workerWrapper[In, Out]) getReady() step {
-	var err error
-	if !w.runReady(&err) {
+	if !w.runReady() {
 		return leave
 	}
 	if w.ticket.Held() {
@@ -176,15 +178,28 @@ func (w *workerWrapper[In, Out]) getReady() step {
 	return w.findWork()
 }
 
-// runReady reports whether Ready succeeded. It stores the failure through a
-// pointer, since after runtime.Goexit it does not return.
-func (w *workerWrapper[In, Out]) runReady(failure *error) (ok bool) {
-	ok = true
-	guard(func() error { return w.readier.Ready(w.ctx) }, func(err error) {
-		ok, *failure = false, err
-		w.reportUnlessDismissed("worker not ready", err)
-	})
-	return ok
+// runReady reports whether Ready succeeded. A crash is left to recoverFromReady: the
+// worker must leave then anyway, so it needs no defer for each job.
+func (w *workerWrapper[In, Out]) runReady() bool {
+	w.inReady = true
+	err := w.readier.Ready(w.ctx)
+	if w.inReady = false; err != nil {
+		w.notReady(err)
+	}
+	return err == nil
+}
+
+func (w *workerWrapper[In, Out]) recoverFromReady() {
+	if w.inReady {
+		w.notReady(crash(recover()).err)
+	}
+}
+
+func (w *workerWrapper[In, Out]) notReady(err error) {
+	if w.jobsRun == 0 {
+		w.failure = err
+	}
+	w.reportUnlessDismissed("worker not ready", err)
 }
 
 // reportUnlessDismissed reports an error from a hook that was given w.ctx,

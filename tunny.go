@@ -101,7 +101,7 @@ func (p *PoolOf[In, Out]) send(ctx context.Context, c *call[In, Out], in *In, ti
 
 	// 2. Send the job on its jobChan.
 	c.retChan = req.retChan // read now: the send gives the request back to its worker
-	req.slot.owner = c.retChan
+	req.slot.owner, req.slot.plain = c.retChan, !p.timesJobs
 	req.jobChan <- req.slot
 
 	// 3. Read the result from its retChan. Timeouts and Shutdown answer there too,

@@ -118,28 +118,22 @@ func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
 	} else if r.err != nil {
 		r.cutShort = w.missedDeadline()
 	}
-	returned = true
+	if returned = true; w.job.plain && r.err == nil && w.fit() {
+		return w.answer(r)
+	}
 	return w.finish(r)
 }
 
 // begin marks the job as running and returns its context, or returns the reason
 // why it must not start.
-func (w *workerWrapper[In, Out]) begin() (context.Context, error) {
-	p, j := w.pool, &w.job
-	err := w.cancelled()
-	if err == nil && j.waited && j.deadline != never && j.deadline <= p.now() { // its turn beat its timer
-		err = ErrJobTimedOut
-	}
-	if err != nil {
-		w.state.set(settling)
-		return nil, err
-	}
-	if w.deadline = j.deadline; p.timesJobs {
-		w.startClock()
-	}
-	var ctx context.Context = w.timeout
-	if w.timeout == nil {
-		ctx = p.contextFor(&j.terms)
+func (w *workerWrapper[In, Out]) begin() (ctx context.Context, err error) {
+	j := &w.job
+	ctx, w.deadline = j.ctx, j.deadline
+	if j.context >= callersContext || j.deadline != never || w.pool.timesJobs {
+		if ctx, err = w.applyTerms(); err != nil {
+			w.state.set(settling)
+			return nil, err
+		}
 	}
 
 	// A cancel from here on finds the job and abandons it. One that came a moment
@@ -155,12 +149,51 @@ func (w *workerWrapper[In, Out]) begin() (context.Context, error) {
 	return ctx, nil
 }
 
+// applyTerms is the part of begin for a job that is timed, or whose caller can leave.
+func (w *workerWrapper[In, Out]) applyTerms() (context.Context, error) {
+	p, j := w.pool, &w.job
+	if err := w.cancelled(); err != nil {
+		return nil, err
+	}
+	if j.waited && j.deadline != never && j.deadline <= p.now() { // its turn beat its timer
+		return nil, ErrJobTimedOut
+	}
+	if p.timesJobs {
+		w.startClock()
+	}
+	if w.timeout != nil {
+		return w.timeout, nil
+	}
+	return p.contextFor(&j.terms), nil
+}
+
 // cancelled returns the reason why nobody wants the job any more, if so.
 func (w *workerWrapper[In, Out]) cancelled() error {
 	if w.pool.halted.Load() {
 		return ErrPoolNotRunning
 	}
 	return w.currentJob().err()
+}
+
+// answer is the quick way to finish, for a plain call that has succeeded. With no
+// hook to run and no ticket to hand back, it frees the worker and sends the result.
+func (w *workerWrapper[In, Out]) answer(r *result[Out]) (next step) {
+	activity := settling
+	if w.readier != nil {
+		activity = readying // now, which saves an atomic operation
+	}
+	if !w.state.move(running, activity+oneSuccess) {
+		return w.finish(r)
+	}
+	retChan := w.request.retChan
+	w.pool.calls.add(-1)
+	if w.forgetJob(); w.readier != nil {
+		next = w.prepareToGetReady()
+	} else {
+		next = w.findWork()
+	}
+	retChan <- r.reply
+	return next
 }
 
 // finish settles a job that has run, unless it was abandoned first.
@@ -189,6 +222,15 @@ func (w *workerWrapper[In, Out]) moveOn(ran bool) step {
 	if !mustGetReady && w.continueStreak() {
 		return runJob
 	}
+	w.forgetJob()
+	if mustGetReady {
+		return w.prepareToGetReady()
+	}
+	return w.findWork()
+}
+
+// forgetJob leaves nothing of the job with the worker, or in the way of the next caller.
+func (w *workerWrapper[In, Out]) forgetJob() {
 	if w.job.call && !w.job.waited {
 		w.pool.hints.leave(w)
 		if !w.job.inline {
@@ -199,10 +241,6 @@ func (w *workerWrapper[In, Out]) moveOn(ran bool) step {
 		pprof.SetGoroutineLabels(context.Background())
 	}
 	w.job = job[In, Out]{}
-	if mustGetReady {
-		return w.prepareToGetReady()
-	}
-	return w.findWork()
 }
 
 // switchRetChan lets the next offer go out before this call's result: its taker
