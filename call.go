@@ -60,7 +60,6 @@ func (p *PoolOf[In, Out]) admitCall(j *terms[In, Out], in *In, lane *Lane) (*wor
 	n := p.newWaiter()
 	n.Job.terms = *j
 	n.Job.in = *in
-	n.Job.waited = true
 	if !j.inline {
 		n.Job.owner = n.Caller.retChan
 	}

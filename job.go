@@ -26,7 +26,6 @@ type terms[In, Out any] struct {
 	plain    bool // a call that was sent on jobChan, with no observer or job timeout
 	lentLane bool // see lendLane
 	awaited  bool // its owner may come straight back with another job
-	waited   bool // in the backlog, so its deadline may have passed
 	exempt   bool // from WithMaxWaiting and WithJobTimeout
 	step     step // anything but runJob means that this is no job, only the next step for a parked worker
 }

@@ -155,7 +155,7 @@ func (w *workerWrapper[In, Out]) applyTerms() (context.Context, error) {
 	if err := w.cancelled(); err != nil {
 		return nil, err
 	}
-	if j.waited && j.deadline != never && j.deadline <= p.now() { // its turn beat its timer
+	if w.ticket.Held() && j.deadline != never && j.deadline <= p.now() { // it waited, and its turn beat its timer
 		return nil, ErrJobTimedOut
 	}
 	if p.timesJobs {
@@ -231,7 +231,7 @@ func (w *workerWrapper[In, Out]) moveOn(ran bool) step {
 
 // forgetJob leaves nothing of the job with the worker, or in the way of the next caller.
 func (w *workerWrapper[In, Out]) forgetJob() {
-	if w.job.call && !w.job.waited {
+	if w.job.call && !w.ticket.Held() { // it took the offer
 		w.pool.hints.leave(w)
 		if !w.job.inline {
 			w.switchRetChan()
