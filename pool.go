@@ -77,6 +77,7 @@ type PoolOf[In, Out any] struct {
 	abandoned int
 	charges   list.List[*charge[In, Out]]
 	sprinters list.List[*workerWrapper[In, Out]]
+	sprinted  uint64 // by those that have left that list
 
 	counts tally // of jobs that their workers did not settle
 	census census

@@ -34,7 +34,7 @@ func (w *workerWrapper[In, Out]) sprintThroughMap(r *result[Out], items *span.Sp
 	t, process, ctx, ins, outs := &w.ticket, w.process, w.part.ctx, w.part.ins, w.part.outs
 	cancellable := w.part.caller.Done() != nil
 	out, err := r.out, r.err
-	for item := t.Item; err == nil && w.undisturbed(); {
+	for item := t.Item; err == nil && item+1 < len(ins) && w.undisturbed(); {
 		if ctx.Ended() || cancellable && ctx.Err() != nil {
 			break
 		}
@@ -103,7 +103,7 @@ func (w *workerWrapper[In, Out]) runningJobLocked() (j job[In, Out]) {
 }
 
 // sprintedLocked returns the number of jobs that a sprint has left behind it.
-// They have all succeeded, and are not yet in any tally.
+// They have all succeeded, and are in no tally.
 func (w *workerWrapper[In, Out]) sprintedLocked() uint64 {
 	more, _, _ := w.ticket.Streak()
 	return uint64(more)
@@ -112,11 +112,11 @@ func (w *workerWrapper[In, Out]) sprintedLocked() uint64 {
 func (w *workerWrapper[In, Out]) endSprintLocked() {
 	if w.inSprinters.Listed() {
 		w.inSprinters.Remove()
-		w.pool.counts[Succeeded].Add(w.sprintedLocked())
+		w.pool.sprinted += w.sprintedLocked()
 	}
 }
 
-// sprintedLocked returns that number for all the sprints under way. One that can take no
+// sprintedLocked returns that number for all sprints so far. One that can take no
 // further job is counted for good, so that it need not be looked at again.
 func (p *PoolOf[In, Out]) sprintedLocked() (n uint64) {
 	for node := range p.sprinters.All() {
@@ -126,5 +126,5 @@ func (p *PoolOf[In, Out]) sprintedLocked() (n uint64) {
 			n += w.sprintedLocked()
 		}
 	}
-	return n
+	return n + p.sprinted
 }

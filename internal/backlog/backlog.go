@@ -8,7 +8,7 @@
 //	class  the fair share; under a Limit of 1, the order of acceptance (lane.go)
 //	call   the oldest that is not too late to finish (line.go, overload.go)
 //	queue  the oldest (queue.go)
-//	batch  the fair share; under overload, one that has begun (batch.go)
+//	batch  the fair share; under overload, one that has begun (batch.go, solo.go)
 //
 // The fair share goes to whoever has the fewest jobs running, and then to
 // whoever has had the least time.
@@ -48,6 +48,7 @@ type Backlog[J, W any] struct {
 	cfg   Config
 	only  lane[J, W]     // without Config.Lanes
 	lanes *laneSet[J, W] // with it
+	solo  solo[J, W]
 
 	counts            // of all lanes
 	running, stranded int
@@ -129,6 +130,7 @@ func (b *Backlog[J, W]) clock() time.Duration {
 func (b *Backlog[J, W]) laneFor(id Lane) *lane[J, W] {
 	b.now = unread
 	if b.lanes == nil {
+		b.endSolo()
 		return &b.only
 	}
 	return b.lanes.get(id)
@@ -136,6 +138,7 @@ func (b *Backlog[J, W]) laneFor(id Lane) *lane[J, W] {
 
 // changed follows every change to what l has waiting or running.
 func (b *Backlog[J, W]) changed(l *lane[J, W]) {
+	b.endSolo()
 	if classes := l.waitingClasses(); classes != l.classes {
 		b.classesChanged(l, classes)
 	}
@@ -304,6 +307,7 @@ type Dropped[J any] struct {
 // Drop takes out all of g that waits. It takes time in proportion to that alone.
 func (b *Backlog[J, W]) Drop(g *Group[J, W], callerLeft bool) (dropped []Dropped[J]) {
 	b.now = unread
+	b.endSolo()
 	if callerLeft && !g.left {
 		g.left, g.leftAt = true, b.clock()
 	}
@@ -322,6 +326,7 @@ func (b *Backlog[J, W]) DropAll() (dropped []Dropped[J]) {
 	if b.queued+b.items == 0 {
 		return nil
 	}
+	b.endSolo()
 	for _, l := range b.allLanes() {
 		for l.waitingClasses()&(1<<batches) != 0 {
 			dropped = b.dropBatch(l.batches.oldest(), dropped)

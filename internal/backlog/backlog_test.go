@@ -296,6 +296,7 @@ func TestEveryJobIsTakenOrDroppedOnceWhateverIsDone(t *testing.T) {
 			t1, g, key := &held[r.IntN(len(held))], &groups[r.IntN(len(groups))], r.IntN(4)
 			d.now += time.Duration(r.IntN(1000))
 			switch op := r.IntN(12); {
+			case op < 4 && seed%4 == 1 && r.IntN(4) > 0: // so that a batch often waits alone
 			case op < 4:
 				d.add(lane{Key: fmt.Sprint(key), Priority: r.IntN(2), Limit: key}, g, []string{"c", "q", "q q q", "m"}[op])
 				left += []int{1, 1, 3, 3}[op]
@@ -308,7 +309,9 @@ func TestEveryJobIsTakenOrDroppedOnceWhateverIsDone(t *testing.T) {
 			case op == 11 && r.IntN(10) == 0:
 				drop(d.DropAll())
 			}
-			require.Equal(t, left, d.Waiting()+d.Queued(), "seed %d", seed)
+			if r.IntN(4) == 0 { // counting ends a solo
+				require.Equal(t, left, d.Waiting()+d.Queued(), "seed %d", seed)
+			}
 		}
 		for i := range held {
 			d.Finish(&held[i])

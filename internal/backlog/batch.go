@@ -75,11 +75,13 @@ func (b *Backlog[J, W]) PushBatch(m *Batch[J, W], n int, id Lane, g *Group[J, W]
 	m.call.Value, m.seat.owner, m.begun.Value, m.inGroup.Value = m, m, m, m
 	m.call.Cancellable, m.call.Arrived, m.call.Deadline = cancellable, arrived, deadline
 	m.spans.Fill(n)
-	l.batches.fresh.Push(&m.call)
 	g.batches.PushBack(&m.inGroup)
 	l.items += n
 	b.items += n
-	b.changed(l)
+	if !b.beginSolo(m) {
+		l.batches.fresh.Push(&m.call)
+		b.changed(l)
+	}
 }
 
 // chooseBatch returns the batch whose turn it is, and counts it as begun.
@@ -104,28 +106,21 @@ func (b *Backlog[J, W]) chooseBatch(l *lane[J, W]) *Batch[J, W] {
 		}
 	}
 	m := pop(b, l, &s.fresh).Value
-	s.begun.PushBack(&m.begun)
-	s.rota.add(&m.seat)
+	s.begin(m)
 	return m
 }
 
-// nextItem gives t a span of the batch whose turn it is, and the first item in
-// it, unless streaks have taken them all.
+func (s *batchSet[J, W]) begin(m *Batch[J, W]) {
+	s.begun.PushBack(&m.begun)
+	s.rota.add(&m.seat)
+}
+
+// nextItem gives t an item of the batch whose turn it is, unless streaks have taken them all.
 func (b *Backlog[J, W]) nextItem(l *lane[J, W], t *Ticket[J, W], job *J) bool {
 	m := b.chooseBatch(l)
-	own, item := m.spans.Claim()
-	if own == nil {
+	if !b.claimSpan(m, t, job) {
 		b.unlist(m)
 		return false
-	}
-	*job = m.Job
-	t.batch, t.span, t.Item, t.first, t.counted = m, own, item, item, item
-	t.link.Value, t.lost, t.askAt = t, 0, item
-	b.streaks.PushBack(&t.link)
-	b.recountItems(t)
-
-	if m.seat.running == 0 && m.call.Cancellable {
-		m.heldSince = b.clock()
 	}
 	if l.batches.len() > 1 {
 		t.started = b.clock()
@@ -134,6 +129,23 @@ func (b *Backlog[J, W]) nextItem(l *lane[J, W], t *Ticket[J, W], job *J) bool {
 	l.batches.rota.start(&m.seat, !empty)
 	if empty {
 		b.unlist(m)
+	}
+	return true
+}
+
+// claimSpan gives t a span of m and the first item in it, if m has any left.
+func (b *Backlog[J, W]) claimSpan(m *Batch[J, W], t *Ticket[J, W], job *J) bool {
+	own, item := m.spans.Claim()
+	if own == nil {
+		return false
+	}
+	*job = m.Job
+	t.batch, t.span, t.Item, t.first, t.counted = m, own, item, item, item
+	t.link.Value, t.lost, t.askAt = t, 0, item
+	b.streaks.PushBack(&t.link)
+	b.recountItems(t)
+	if m.seat.running == 0 && m.call.Cancellable {
+		m.heldSince = b.clock()
 	}
 	return true
 }
@@ -149,21 +161,28 @@ func (b *Backlog[J, W]) recountItems(t *Ticket[J, W]) {
 }
 
 func (b *Backlog[J, W]) finishItem(t *Ticket[J, W], ran time.Duration) {
-	m, s := t.batch, t.lane.batches
+	m := t.batch
+	t.lane.batches.rota.finish(&m.seat, ran)
+	b.releaseSpan(t)
+	if m.inGroup.Listed() && m.spans.Empty() {
+		b.unlist(m)
+	}
+	b.learnIfOver(m)
+}
+
+// releaseSpan undoes claimSpan, once t no longer counts as running in its batch.
+func (b *Backlog[J, W]) releaseSpan(t *Ticket[J, W]) {
+	m := t.batch
 	b.recountItems(t)
 	if t.link.Listed() {
 		t.link.Remove()
 	}
 	t.span.Release()
-	s.rota.finish(&m.seat, ran)
+	t.batch, t.span = nil, nil
 	m.lost += t.lost
 	if m.seat.running == 0 && m.call.Cancellable {
 		m.held += b.clock() - m.heldSince
 	}
-	if m.inGroup.Listed() && m.spans.Empty() {
-		b.unlist(m)
-	}
-	b.learnIfOver(m)
 }
 
 // learnIfOver tells the line how a batch that began has ended, if it has.

@@ -59,7 +59,9 @@ func (b *Backlog[J, W]) rivalOf(l *lane[J, W]) int32 {
 // Next finishes t, and gives it the job whose turn it is, if any may start. It
 // copies that to job, and returns its waiter if it is a call.
 func (b *Backlog[J, W]) Next(t *Ticket[J, W], job *J) (call *Waiter[J, W], ok bool) {
-	b.Finish(t)
+	if b.Finish(t); b.solo.batch != nil {
+		return nil, b.nextOfSolo(t, job)
+	}
 	for !ok && b.Runnable() {
 		l := &b.only
 		if b.lanes != nil {
@@ -143,6 +145,10 @@ func (b *Backlog[J, W]) Finish(t *Ticket[J, W]) {
 	if l == nil {
 		return
 	}
+	if t.OfBatch() && t.batch == b.solo.batch {
+		b.finishSolo(t)
+		return
+	}
 	ran := b.timeToCharge(t)
 	switch t.class {
 	case calls:
@@ -163,7 +169,6 @@ func (b *Backlog[J, W]) Finish(t *Ticket[J, W]) {
 		t.run, t.known = nil, nil
 	default:
 		b.finishItem(t, ran)
-		t.batch, t.span = nil, nil
 	}
 
 	b.running--
@@ -194,6 +199,7 @@ func (b *Backlog[J, W]) timeToCharge(t *Ticket[J, W]) time.Duration {
 // Strand says that t's job may never end, so that Drained does not wait for it.
 func (b *Backlog[J, W]) Strand(t *Ticket[J, W]) {
 	if t.Held() {
+		b.endSolo()
 		t.stranded = true
 		b.stranded++
 	}
