@@ -98,6 +98,7 @@ type caches struct {
 	waiters  sync.Pool
 	lanes    sync.Pool
 	mappings sync.Pool
+	windows  sync.Pool
 }
 
 // An alert sends callers and workers to the pool's lock.

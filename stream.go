@@ -16,7 +16,7 @@ var errSourceExited = errors.New("tunny: the source of a Stream called runtime.G
 // slot of the window for its result, and the consumer reads the slots in order.
 type stream[In, Out any] struct {
 	batch[In, Out]
-	window window.Window[streamed[Out]]
+	window *window.Window[streamed[Out]]
 
 	// These belong to the source's goroutine.
 	pace    window.Pace
@@ -94,10 +94,9 @@ func (p *PoolOf[In, Out]) streamFrom(ctx context.Context, read func(*stream[In, 
 			err = ErrPoolNotRunning
 		}
 		if err == nil {
-			s := &stream[In, Out]{pace: window.NewPace(p.GetSize(), p.cfg.readAhead, p.now())}
+			s := &stream[In, Out]{window: p.newWindow(), pace: window.NewPace(p.GetSize(), p.cfg.readAhead, p.now())}
 			s.init(ctx, p)
 			s.watchCaller()
-			s.window.Init()
 			go s.produce(read)
 			err = s.consume(yield)
 		}
@@ -106,6 +105,13 @@ func (p *PoolOf[In, Out]) streamFrom(ctx context.Context, read func(*stream[In, 
 			yield(none, err)
 		}
 	}
+}
+
+func (p *PoolOf[In, Out]) newWindow() *window.Window[streamed[Out]] {
+	if w, ok := p.windows.Get().(*window.Window[streamed[Out]]); ok {
+		return w
+	}
+	return window.New[streamed[Out]]()
 }
 
 // consume yields the results, and returns the reason if they end early.
@@ -162,9 +168,13 @@ func (s *stream[In, Out]) next(jobs uint64) (streamed[Out], bool) {
 // end waits for the stream's jobs, and discards the results that were not
 // yielded, beginning with item if ok.
 func (s *stream[In, Out]) end(item streamed[Out], ok bool) {
-	if !ok || item.kind != sourceEnd { // or else there is nothing left to cancel
-		s.abort(context.Canceled)
+	if ok && item.kind == sourceEnd { // so every slot has been filled and taken
+		s.wait(doNothing)
+		s.window.Reset()
+		s.pool.windows.Put(s.window)
+		return
 	}
+	s.abort(context.Canceled)
 	s.wait(doNothing)
 	if !ok {
 		item, ok = s.window.Take()

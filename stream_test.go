@@ -54,6 +54,21 @@ func TestStreamYieldsInInputOrder(t *testing.T) {
 	})
 }
 
+func TestAStreamGetsNothingFromThoseBeforeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, ins := newIdentityPool(t, 2), numbers(3000)
+		for i, n := range slices.Repeat([]int{1, 15, 16, 17, 2000, 31, 32, 100}, 4) {
+			if i%3 == 0 {
+				require.NoError(t, breakAtFirst(p.Stream(background, slices.Values(ins))))
+			}
+			own := ins[i : i+n]
+			outs, errs := collect(p.Stream(background, slices.Values(own)))
+			require.NoError(t, errors.Join(errs...))
+			require.Equal(t, own, outs)
+		}
+	})
+}
+
 func TestAStreamCanBeRangedOverAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		results := newIdentityPool(t, 2).Stream(background, slices.Values(numbers(3)))

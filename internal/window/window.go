@@ -60,7 +60,7 @@ func (c *cursor[T]) advance() {
 	}
 }
 
-// Window is a sequence of slots. Init prepares it.
+// Window is a sequence of slots. Make one with New.
 type Window[T any] struct {
 	filled, freed bell
 	wakeAt        atomic.Uint64 // the value of released that the producer waits for
@@ -75,11 +75,21 @@ type Window[T any] struct {
 	oldest cursor[T] // the start of the next chunk to be reused
 }
 
-// Init prepares an empty window.
-func (w *Window[T]) Init() {
+// New returns an empty window.
+func New[T any]() *Window[T] {
+	w := new(Window[T])
 	w.filled.rung, w.freed.rung = make(chan struct{}, 1), make(chan struct{}, 1)
 	w.oldest.chunk = w.newChunk()
 	w.head, w.tail = w.oldest, w.oldest
+	return w
+}
+
+// Reset readies the window for another producer and consumer. The last producer must
+// have stopped, and every slot that it peeked at must have been taken.
+func (w *Window[T]) Reset() {
+	w.oldest.chunk.next, w.oldest.count = nil, 0
+	w.head, w.tail, w.seen = w.oldest, w.oldest, 0
+	w.released.Store(0)
 }
 
 func (w *Window[T]) newChunk() *chunk[T] {

@@ -18,8 +18,7 @@ func TestValuesFilledInAnyOrderAreTakenInOrderWithinTheLimit(t *testing.T) {
 	const n = 5000
 	for limit, step := range map[uint64]uint64{1: 1, 16: 1, 17: 17, 50: 20} {
 		synctest.Test(t, func(t *testing.T) {
-			var w window.Window[uint64]
-			w.Init()
+			w := window.New[uint64]()
 			var handedOut atomic.Uint64
 			go func() {
 				for i := uint64(0); i < n && w.AwaitRoom(t.Context(), limit, step); i++ {
@@ -44,8 +43,7 @@ func TestValuesFilledInAnyOrderAreTakenInOrderWithinTheLimit(t *testing.T) {
 
 func TestAProducerWithNoRoomGivesUpWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var w window.Window[int]
-		w.Init()
+		w := window.New[int]()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		handedOut := 0
@@ -86,8 +84,7 @@ func TestTheLimitGrowsOnlyWhileValuesPassQuickly(t *testing.T) {
 
 func TestAFillThatRacesWithTakeIsNeverMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var w window.Window[int]
-		w.Init()
+		w := window.New[int]()
 		var wanted atomic.Pointer[window.Slot[int]]
 		const n = 30_000
 		go func() {
@@ -111,4 +108,27 @@ func TestAFillThatRacesWithTakeIsNeverMissed(t *testing.T) {
 			w.Release()
 		}
 	})
+}
+
+func TestAWindowThatWasResetKeepsItsLimit(t *testing.T) {
+	w := window.New[int]()
+	for range 100 {
+		w.Peek().Fill(1)
+		w.Advance()
+		w.Take()
+		w.Release()
+	}
+	w.Reset()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	handedOut := 0
+	for ; handedOut < 1000 && w.AwaitRoom(ended, 32, 1); w.Advance() {
+		w.Peek().Fill(handedOut)
+		handedOut++
+	}
+	require.Equal(t, 32, handedOut)
+	for want := range handedOut {
+		got, _ := w.Take()
+		require.Equal(t, want, got)
+	}
 }
