@@ -47,7 +47,7 @@ func (w *workerWrapper[In, Out]) dispatchLocked() step {
 	}
 	if call == nil && w.maySprint() {
 		w.sprints = true
-		p.sprinters.PushBack(&w.inSprinters)
+		p.sprints.underWay.PushBack(&w.inSprinters)
 	}
 	if call != nil {
 		if call.Caller.worker = w; p.cfg.inline {
@@ -122,7 +122,7 @@ func (w *workerWrapper[In, Out]) prepareToGetReady() step {
 	w.ticket.Answered()
 	// Those who would wait look for this after their own change, so one of the two
 	// sees the other.
-	if w.state.activity() != readying {
+	if w.state.activity() != readying { // as it is already after answer
 		w.state.set(readying)
 	}
 	holdsUpOthers := w.scope != nil && !w.ticket.HasMore() || p.laneOf != nil && w.ticket.Held()

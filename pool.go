@@ -61,23 +61,19 @@ type PoolOf[In, Out any] struct {
 
 	// mu guards the rest, but for the last three, and each worker's assignment.
 	// No user code runs under it. A section that may break an invariant ends with unlock.
-	mu         sync.Mutex
-	closed     bool
-	scout      *workerWrapper[In, Out] // was idle, and is on its way to the backlog
-	lastRested *workerWrapper[In, Out] // a hint: claiming its offer in place saves two uses of reqChan
-	noOffers   bool                    // none was found under the present alerts, and none was made under the lock since
-	spare      list.List[*workerWrapper[In, Out]]
-	roster     roster.Roster
-	backlog    backlog.Backlog[job[In, Out], caller[In, Out]]
-	workers    []*workerWrapper[In, Out] // from before the constructor until after Close
-	watches    watches[In, Out]
-	maps       mapHistory
+	mu     sync.Mutex
+	closed bool
+	waking[In, Out]
+	roster  roster.Roster
+	backlog backlog.Backlog[job[In, Out], caller[In, Out]]
+	workers []*workerWrapper[In, Out] // from before the constructor until after Close
+	watches watches[In, Out]
+	maps    mapHistory
 	staffing
 	shutdown
 	abandoned int
 	charges   list.List[*charge[In, Out]]
-	sprinters list.List[*workerWrapper[In, Out]]
-	sprinted  uint64 // by those that have left that list
+	sprints   sprints[In, Out]
 
 	counts tally // of jobs that their workers did not settle
 	census census

@@ -3,6 +3,7 @@ package tunny
 import (
 	"runtime/pprof"
 
+	"github.com/tunny/tunny/internal/list"
 	"github.com/tunny/tunny/internal/span"
 )
 
@@ -13,6 +14,12 @@ import (
 //
 // The worker stays running throughout, and its ticket shows which job it is on.
 // Whoever abandons that drops the jobs behind it first, so the ticket stands still.
+
+// sprints counts the jobs that sprints have left behind them. The pool's lock guards it.
+type sprints[In, Out any] struct {
+	underWay list.List[*workerWrapper[In, Out]]
+	earlier  uint64 // the jobs of those that have ended
+}
 
 func (w *workerWrapper[In, Out]) maySprint() bool {
 	p := w.pool
@@ -112,19 +119,19 @@ func (w *workerWrapper[In, Out]) sprintedLocked() uint64 {
 func (w *workerWrapper[In, Out]) endSprintLocked() {
 	if w.inSprinters.Listed() {
 		w.inSprinters.Remove()
-		w.pool.sprinted += w.sprintedLocked()
+		w.pool.sprints.earlier += w.sprintedLocked()
 	}
 }
 
-// sprintedLocked returns that number for all sprints so far. One that can take no
-// further job is counted for good, so that it need not be looked at again.
-func (p *PoolOf[In, Out]) sprintedLocked() (n uint64) {
-	for node := range p.sprinters.All() {
+// countLocked returns the jobs of all sprints so far. One that can take no further job
+// is counted for good, so that it need not be looked at again.
+func (s *sprints[In, Out]) countLocked() (n uint64) {
+	for node := range s.underWay.All() {
 		if w := node.Value; w.ticket.Exhausted() {
 			w.endSprintLocked()
 		} else {
 			n += w.sprintedLocked()
 		}
 	}
-	return n + p.sprinted
+	return n + s.earlier
 }

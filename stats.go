@@ -71,7 +71,7 @@ func (p *PoolOf[In, Out]) survey() (s Stats, unsettled int) {
 	p.mu.Lock()
 	defer p.unlock()
 	f := p.census.take()
-	f.outcomes[Succeeded] += p.sprintedLocked()
+	f.outcomes[Succeeded] += p.sprints.countLocked()
 	for outcome := range f.outcomes {
 		f.outcomes[outcome] += p.counts[outcome].Load()
 	}

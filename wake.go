@@ -1,9 +1,20 @@
 package tunny
 
-import "github.com/tunny/tunny/internal/roster"
+import (
+	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/roster"
+)
 
 // This file is how a holder of the pool's lock gets hold of an idle worker, and wakes
 // it. A bell is a nil on its jobChan, which has its goroutine come to the lock.
+
+// waking is what the pool knows of its idle workers, besides reqChan. Its lock guards it.
+type waking[In, Out any] struct {
+	scout      *workerWrapper[In, Out]            // was idle, and is on its way to the backlog
+	lastRested *workerWrapper[In, Out]            // a hint: claiming its offer in place saves two uses of reqChan
+	spare      list.List[*workerWrapper[In, Out]] // whose offers did not fit in reqChan
+	noOffers   bool                               // none was found under the present alerts, and none was made under the lock since
+}
 
 // sendScoutLocked has a free worker go to the backlog, or else hires for it.
 func (p *PoolOf[In, Out]) sendScoutLocked() {
