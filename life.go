@@ -196,9 +196,7 @@ func (w *workerWrapper[In, Out]) recoverFromReady() {
 }
 
 func (w *workerWrapper[In, Out]) notReady(err error) {
-	if w.jobsRun == 0 {
-		w.failure = err
-	}
+	w.failure = err // the roster takes no notice of it once the worker has served
 	w.reportUnlessDismissed("worker not ready", err)
 }
 

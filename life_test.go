@@ -289,6 +289,16 @@ func TestMaxJobsReplacesAWorkerAfterThatMany(t *testing.T) {
 	})
 }
 
+func TestAWorkerIsNotGotReadyAfterItsLastJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f factory
+		p := f.pool(t, 1, tunny.WithMaxJobs(1))
+		require.NoError(t, errOf(p.Process(background, give(1))))
+		synctest.Wait()
+		assert.EqualValues(t, 2, f.readied.Load(), "once as each worker starts")
+	})
+}
+
 func TestMaxJobsIsStaggered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var f factory

@@ -78,3 +78,30 @@ func TestASubmittedJobsCancelIsNotLostInAStreak(t *testing.T) {
 		assert.EqualValues(t, 1, runs.Load())
 	})
 }
+
+// askedContext calls asked whenever it is asked for its Err.
+type askedContext struct {
+	context.Context
+	asked func()
+}
+
+func (c askedContext) Err() error {
+	c.asked()
+	return c.Context.Err()
+}
+
+// Were it still taken to be in Ready, its Map could return without that item.
+func TestAWorkerIsBusyFromWhenItTakesTheNextItemAfterReady(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f factory
+		p, busy := f.pool(t, 1), new(log[int])
+		ctx := askedContext{background, func() {
+			if f.readied.Load() == 2 { // once at the start, and once after the first item
+				busy.add(p.Stats().Busy)
+			}
+		}}
+		require.NoError(t, errOf(p.Map(ctx, []task{give(1), give(2)})))
+		require.NotEmpty(t, busy.all())
+		assert.NotContains(t, busy.all(), 0)
+	})
+}
