@@ -61,8 +61,9 @@ func (r *result[Out]) fail(f failure) { r.reply, r.outcome = reply[Out]{err: f.e
 type tally [len(outcomeNames)]atomic.Uint64
 
 // settle is the one way that a job ends: it counts it, runs the hooks, and tells
-// its owner, in that order. If the job's own worker settles it, that is w, and
-// settle returns w's next step.
+// its owner, in that order. Only a success with no hook to run may skip it, in
+// answer or a sprint. If the job's own worker settles it, that is w, and settle
+// returns w's next step.
 func (p *PoolOf[In, Out]) settle(j *job[In, Out], r *result[Out], w *workerWrapper[In, Out]) (next step) {
 	if w == nil {
 		p.counts[r.outcome].Add(1)
