@@ -84,6 +84,30 @@ func TestARemovedWorkerIsCollected(t *testing.T) {
 	})
 }
 
+type heavyError struct{ payload }
+
+func (*heavyError) Error() string { return "heavy" }
+
+func TestTheErrorOfAWorkerThatWasNotReadyIsCollected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f factory
+		var pointer weak.Pointer[heavyError]
+		f.onReady = func(context.Context, int) error {
+			if f.readied.Load() != 2 {
+				return nil
+			}
+			err := new(heavyError)
+			pointer = weak.Make(err)
+			return err
+		}
+		p := f.pool(t, 1, quiet())
+		require.NoError(t, errOf(p.Process(background, give(1))))
+		synctest.Wait()
+		require.EqualValues(t, 1, f.closed.Load())
+		requireCollected(t, pointer, "the error")
+	})
+}
+
 // This is set after the imports are initialised, and before any test runs.
 var goroutinesAtStart = runtime.NumGoroutine()
 

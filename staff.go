@@ -143,7 +143,8 @@ func (w *workerWrapper[In, Out]) vacate() {
 		p.staffLocked()
 		p.endChargesLocked(0)
 	}
-	w.worker, w.process, w.readier = nil, nil, nil // a stopped timer, a hint or a stale offer may keep w reachable for a while
+	// A stopped timer, a hint or a stale offer may keep w reachable for a while.
+	w.worker, w.process, w.readier, w.failure = nil, nil, nil, nil
 }
 
 // dismissIdleLocked sends away up to n workers that have no job. The one that queued
