@@ -8,6 +8,16 @@ import "context"
 // ctx bounds only that wait: an accepted job runs, with ctx's values, whatever
 // becomes of ctx. If it fails, the error handler gets a [*JobError].
 func (p *PoolOf[In, Out]) Go(ctx context.Context, in In) error {
+	// A job with no context, lane or clock is four fields, which are quicker to write in place.
+	if ctx == context.Background() && p.laneOf == nil && !p.timesJobs && p.cfg.queueSize > 0 {
+		p.mu.Lock()
+		if j := p.extendLocked(nil); j != nil {
+			j.in, j.owner, j.ctx, j.deadline = in, (*goJobs[In, Out])(p), p.contexts.Root(), never
+			p.mu.Unlock()
+			return nil
+		}
+		p.mu.Unlock()
+	}
 	var j job[In, Out]
 	j.in, j.owner = in, (*goJobs[In, Out])(p)
 	if j.setContext(ctx, p); j.context != noContext {

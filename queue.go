@@ -34,14 +34,16 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 	if source != nil {
 		j.scope = p.watches.scopeLocked(p, source, source.Done())
 	}
+	if place := p.extendLocked(j.scope); place != nil {
+		*place = *j
+		p.mu.Unlock()
+		return nil
+	}
 	switch {
 	case j.scope != nil && j.scope.over:
 		refusal.outcome = Cancelled
 	case p.closed:
 		refusal = failure{Rejected, ErrPoolNotRunning}
-	case (p.scout != nil || p.roster.Vacant() == 0) && p.backlog.Extend(j, j.scope.group()):
-		p.mu.Unlock() // a job waited already, and there is nobody more to wake or hire
-		return nil
 	case p.backlog.HasRoom(lane, 0):
 		p.backlog.Enqueue(j, lane, j.scope.group())
 	case (full == giveUp || !p.scoutWillMakeRoomLocked()) && p.squeezeInLocked(j, lane):
@@ -60,6 +62,15 @@ func (p *PoolOf[In, Out]) enqueue(ctx context.Context, j *job[In, Out], source e
 		refusal.err = cancelReason(ctx)
 	}
 	return p.refuse(&j.terms, refusal)
+}
+
+// extendLocked accepts a job behind one that waits already, if there is nobody more to
+// wake or hire, so that no invariant needs restoring. It returns the job's place, or nil.
+func (p *PoolOf[In, Out]) extendLocked(s *scope[In, Out]) *job[In, Out] {
+	if p.closed || s != nil && s.over || p.scout == nil && p.roster.Vacant() > 0 {
+		return nil
+	}
+	return p.backlog.Extend(s.group())
 }
 
 // scoutWillMakeRoomLocked reports whether a lone producer had better park and give the

@@ -64,7 +64,9 @@ func (w *workerWrapper[In, Out]) sprintThroughQueue(r *result[Out]) {
 		if j == nil {
 			return
 		}
-		last.owner.deliver(0, reply[Out]{out: r.out})
+		if _, ofGo := last.owner.(*goJobs[In, Out]); !ofGo { // which would do nothing with it
+			last.owner.deliver(0, reply[Out]{out: r.out})
+		}
 		*last = job[In, Out]{}
 		r.out = none
 		last, w.sprinting = j, j

@@ -64,19 +64,19 @@ func (b *Backlog[J, W]) Enqueue(job *J, id Lane, g *Group[J, W]) {
 }
 
 // Extend is HasRoom and Enqueue for a job that can join the last run of a backlog with
-// no lanes, and reports whether this one could. That changes nothing but the counts.
-func (b *Backlog[J, W]) Extend(job *J, g *Group[J, W]) bool {
+// no lanes, which changes nothing but the counts. It returns a zero job for the caller to
+// fill in before it lets go of the lock, or else nil.
+func (b *Backlog[J, W]) Extend(g *Group[J, W]) *J {
 	last := b.only.runs.Back()
 	if last == nil || b.queued >= b.cfg.QueueSize {
-		return false
+		return nil
 	}
 	r := last.Value
 	if r.group != g || len(r.slots) == cap(r.slots) {
-		return false
+		return nil
 	}
 	b.queued++
-	r.add(job)
-	return true
+	return r.add()
 }
 
 func (b *Backlog[J, W]) push(l *lane[J, W], job *J, g *Group[J, W]) {
@@ -91,16 +91,16 @@ func (b *Backlog[J, W]) push(l *lane[J, W], job *J, g *Group[J, W]) {
 		r = b.startRun(l, g, min(4*len(r.slots), maxRunLen))
 	}
 	b.queued++
-	r.add(job)
+	*r.add() = *job
 }
 
-func (r *run[J, W]) add(job *J) {
+func (r *run[J, W]) add() *J {
 	r.slots = r.slots[:len(r.slots)+1]
-	r.slots[len(r.slots)-1].job = *job
 	r.lane.queued++
 	if r.group != nil {
 		r.group.Queued++
 	}
+	return &r.slots[len(r.slots)-1].job
 }
 
 func (b *Backlog[J, W]) startRun(l *lane[J, W], g *Group[J, W], room int) *run[J, W] {
