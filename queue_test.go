@@ -285,3 +285,39 @@ func TestASteadyProducerWithNoQueueStarvesNeitherCallsNorMaps(t *testing.T) {
 		require.NoError(t, producer.wait())
 	})
 }
+
+// Jobs that join others in the queue take a quicker way in than the first.
+const pastTheFirstFew = 10
+
+func TestEveryQueuedGoJobWaitsFromItsOwnArrival(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var waits log[time.Duration]
+		p := newPool(t, 0, tunny.WithObserver(func(_ context.Context, info tunny.JobInfo) { waits.add(info.Wait) }))
+		var want []time.Duration
+		for left := pastTheFirstFew; left > 0; left-- {
+			require.NoError(t, p.Go(background, give(1)))
+			want = append(want, time.Duration(left)*time.Second)
+			time.Sleep(time.Second)
+		}
+		p.SetSize(1)
+		p.Close()
+		assert.Equal(t, want, waits.all())
+	})
+}
+
+func TestEveryQueuedGoJobHasAContextThatShutdownEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 0, quiet())
+		var ended atomic.Int64
+		for range pastTheFirstFew {
+			require.NoError(t, p.Go(background, func(ctx context.Context) (int, error) {
+				<-ctx.Done()
+				return int(ended.Add(1)), nil
+			}))
+		}
+		p.SetSize(pastTheFirstFew)
+		require.ErrorIs(t, p.Shutdown(timeout(t, time.Second)), context.DeadlineExceeded)
+		synctest.Wait()
+		assert.EqualValues(t, pastTheFirstFew, ended.Load())
+	})
+}
