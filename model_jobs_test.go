@@ -246,7 +246,12 @@ func (m *model) checkPoolError(ctx context.Context, err error) {
 func (m *model) checkAccepted(ctx context.Context, j *modelJob, err error) bool {
 	if err != nil {
 		j.mustNotRun.Store(true)
-		m.checkPoolError(ctx, err)
+		// What a job hands on answers to its caller's context and to Shutdown, either of
+		// which may end it after the job's own context has ended for another reason.
+		ofShutdown := m.halting.Load() && errors.Is(err, context.Canceled)
+		if ctx.Err() == nil || !ofShutdown && !errors.Is(err, j.ctx.Err()) {
+			m.checkPoolError(ctx, err)
+		}
 		return false
 	}
 	j.accepted.Store(m.now())
