@@ -84,7 +84,7 @@ func TestARemovedWorkerIsCollected(t *testing.T) {
 	})
 }
 
-type heavyError struct{ payload }
+type heavyError payload
 
 func (*heavyError) Error() string { return "heavy" }
 
