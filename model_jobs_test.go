@@ -248,8 +248,9 @@ func (m *model) checkAccepted(ctx context.Context, j *modelJob, err error) bool 
 		j.mustNotRun.Store(true)
 		// What a job hands on answers to its caller's context and to Shutdown, either of
 		// which may end it after the job's own context has ended for another reason.
-		ofShutdown := m.halting.Load() && errors.Is(err, context.Canceled)
-		if ctx.Err() == nil || !ofShutdown && !errors.Is(err, j.ctx.Err()) {
+		fromEndedJob := ctx != j.ctx && ctx.Err() != nil
+		governing := err == j.ctx.Err() || err == context.Canceled && m.halting.Load() //nolint:errorlint // they come unwrapped
+		if !fromEndedJob || !governing {
 			m.checkPoolError(ctx, err)
 		}
 		return false

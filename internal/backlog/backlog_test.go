@@ -281,9 +281,10 @@ func TestDropTakesOnlyWhatItsGroupStillHasWaiting(t *testing.T) {
 }
 
 func TestEveryJobIsTakenOrDroppedOnceWhateverIsDone(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		d := newDesk(backlog.Config{Lanes: seed%2 == 0})
+		sparse := seed >= 200 // so that a batch is often solo, which other work or a count would end
+		d := newDesk(backlog.Config{Lanes: !sparse && seed%2 == 0})
 		var groups [3]group
 		var held [4]ticket
 		left := 0
@@ -296,7 +297,7 @@ func TestEveryJobIsTakenOrDroppedOnceWhateverIsDone(t *testing.T) {
 			t1, g, key := &held[r.IntN(len(held))], &groups[r.IntN(len(groups))], r.IntN(4)
 			d.now += time.Duration(r.IntN(1000))
 			switch op := r.IntN(12); {
-			case op < 4 && seed%4 == 1 && r.IntN(4) > 0: // so that a batch often waits alone
+			case op < 4 && sparse && r.IntN(4) > 0:
 			case op < 4:
 				d.add(lane{Key: fmt.Sprint(key), Priority: r.IntN(2), Limit: key}, g, []string{"c", "q", "q q q", "m"}[op])
 				left += []int{1, 1, 3, 3}[op]
@@ -309,7 +310,7 @@ func TestEveryJobIsTakenOrDroppedOnceWhateverIsDone(t *testing.T) {
 			case op == 11 && r.IntN(10) == 0:
 				drop(d.DropAll())
 			}
-			if r.IntN(4) == 0 { // counting ends a solo
+			if !sparse || r.IntN(4) == 0 {
 				require.Equal(t, left, d.Waiting()+d.Queued(), "seed %d", seed)
 			}
 		}
