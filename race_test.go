@@ -1,5 +1,0 @@
-//go:build race
-
-package tunny_test
-
-const raceDetector = true
