@@ -3,97 +3,198 @@ package tunny
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
+	"github.com/tunny/tunny/internal/backlog"
 	"github.com/tunny/tunny/internal/jobctx"
 )
 
 // A batch is the jobs of one Group, Map or Stream: they share a context, are
 // cancelled together, and are waited for.
-type batch[In, Out any] struct {
-	scope[In, Out]
-	caller  context.Context
-	ctx     *jobctx.Bounded       // apart, since jobs may keep it
-	failure atomic.Pointer[error] // the first
-	unwatch func() bool           // nil unless it watches its caller
+type batch struct {
+	engine        *engine
+	ctx           context.Context // its caller's; see jobctx.Inherit
+	life          *jobctx.Life    // ends the contexts of its jobs
+	failsTogether bool            // a job's failure stops the others
+	stopped       atomic.Bool     // no more of its jobs may start; written under the engine's lock
+	unwatch       func() bool     // nil unless it watches its caller
+
+	// The engine's lock guards the rest.
+	entries   backlog.Batch[*job]
+	settling  int   // jobs that were cancelled, and have yet to be delivered
+	err       error // the first failure
+	over      bool  // it has been waited for, and takes no more jobs
+	idle      chan struct{}
+	grace     *time.Timer // see stopLocked
+	awaitedBy *family     // nil unless a job of the pool has waited for it
 }
 
-func (b *batch[In, Out]) init(ctx context.Context, p *PoolOf[In, Out]) {
-	b.pool, b.caller, b.ctx = p, ctx, jobctx.NewBounded(ctx)
+// init takes a result of jobctx.Inherit.
+func (b *batch) init(ctx context.Context, e *engine, failsTogether bool) {
+	b.engine, b.ctx, b.life, b.failsTogether = e, ctx, jobctx.NewLife(ctx), failsTogether
+	if mayLeave, deadline := e.patienceOf(ctx); mayLeave {
+		b.entries.MayLeave(deadline)
+	}
+}
+
+// add makes j one of the batch's jobs, before it is offered.
+func (b *batch) add(j *job) { j.batch, j.entry.Batch = b, &b.entries }
+
+// wants reports whether a job in the given state should go on.
+func (b *batch) wants(state uint32) bool {
+	if state == pending && b.stopped.Load() {
+		return false
+	}
+	return b.life.Err() == nil
 }
 
 // watchCaller cancels the batch's jobs when its caller's context ends.
-func (b *batch[In, Out]) watchCaller() {
-	if b.caller.Done() != nil {
-		b.unwatch = context.AfterFunc(b.caller, b.cancel)
+func (b *batch) watchCaller() {
+	if b.ctx.Done() != nil {
+		b.unwatch = jobctx.AfterFunc(b.ctx, b.interrupt)
 	}
 }
 
-// terms returns those of a job of the batch.
-func (b *batch[In, Out]) terms(to owner[In, Out]) terms[In, Out] {
-	return terms[In, Out]{ctx: b.ctx, context: batchContext, scope: &b.scope, owner: to, deadline: never}
+// interrupt cancels the batch's jobs, because its caller has gone with err.
+func (b *batch) interrupt(err error) {
+	<-b.life.Done() // which may be a moment behind, and must get the caller's cause
+	b.engine.lock()
+	defer b.engine.dispatchAndUnlock()
+	b.cancelWaitingLocked(callerLeft(err))
+	b.cancelRunningLocked(callerLeft(err))
 }
 
-// note records err, unless an earlier failure is recorded.
-func (b *batch[In, Out]) note(err error) { b.failure.CompareAndSwap(nil, &err) }
-
-func (b *batch[In, Out]) err() error {
-	if err := b.failure.Load(); err != nil {
-		return *err
+// fail hears that one of the batch's jobs has failed with r, for which its caller gets err.
+func (b *batch) fail(r result, err error) {
+	if r.callerLeft {
+		b.interrupt(r.err)
 	}
-	return nil
-}
-
-// abort notes err, and cancels the batch's jobs.
-func (b *batch[In, Out]) abort(err error) {
-	b.note(err)
-	b.ctx.End(b.failure.Load())
-	b.cancel()
-}
-
-// cancel follows the end of the batch's context.
-func (b *batch[In, Out]) cancel() {
-	callerLeft := b.caller.Err() != nil
-	b.pool.mu.Lock()
-	defer b.pool.unlock()
-	if !b.over {
-		b.cancelLocked(callerLeft)
+	e := b.engine
+	e.lock()
+	defer e.dispatchAndUnlock()
+	switch {
+	case !b.failsTogether && !e.halted.Load():
+	case r.outcome == Rejected && !r.isJobFault(): // Close lets the jobs already accepted finish
+		b.noteLocked(err)
+	default:
+		b.stopLocked(err)
 	}
 }
 
-// batchError returns what the caller of a batch is told about a job's failure.
-func batchError[In any](in In, f failure) error {
-	if f.isJobFault() {
-		return &JobError{Input: in, Err: f.err}
+func (b *batch) noteLocked(err error) {
+	if b.err == nil {
+		b.err = err
 	}
-	return f.err
 }
 
-// fail is that of an owner whose first failure stops all its jobs.
-func (b *batch[In, Out]) fail(in In, f failure) (bool, error) {
-	err := batchError(in, f)
-	b.abort(err)
-	return true, err
+func (b *batch) failure() error {
+	b.engine.lock()
+	defer b.engine.mu.Unlock()
+	return b.err
 }
 
-// wait blocks until none of the batch's jobs is waiting or running. The batch then
-// takes no more, and atEnd runs under the same hold of the lock.
-func (b *batch[In, Out]) wait(atEnd func()) {
-	p := b.pool
-	p.mu.Lock()
-	for idle := b.idleLocked(); idle != nil; idle = b.idleLocked() {
-		p.mu.Unlock()
-		<-idle
-		p.mu.Lock()
+func (b *batch) stop(err error) {
+	b.engine.lock()
+	defer b.engine.dispatchAndUnlock()
+	b.stopLocked(err)
+}
+
+// stopLocked notes err, and gives up the batch's jobs. To cancel a running job would cost a
+// worker with state, so that job first gets as long to finish as the worker would take to build.
+func (b *batch) stopLocked(err error) {
+	e := b.engine
+	b.noteLocked(err)
+	if !b.stopped.Load() {
+		b.cancelWaitingLocked(cancelled(context.Canceled))
+		if grace := e.rebuildTimeLocked(); grace > 0 && !b.entries.Empty() {
+			b.grace = time.AfterFunc(grace, b.endGrace)
+		}
 	}
+	if b.grace == nil || e.halted.Load() {
+		b.cancelRunningLocked(cancelled(context.Canceled))
+	}
+}
+
+func (b *batch) endGrace() {
+	b.engine.lock()
+	defer b.engine.dispatchAndUnlock()
+	b.cancelRunningLocked(cancelled(context.Canceled))
+}
+
+func (b *batch) cancelWaitingLocked(r result) {
+	b.stopped.Store(true)
+	for entry := b.entries.FirstWaiting(); entry != nil; entry = b.entries.FirstWaiting() {
+		b.engine.cancelLocked(entry.Value, r)
+	}
+}
+
+func (b *batch) cancelRunningLocked(r result) {
+	for _, entry := range b.entries.Running() {
+		b.engine.cancelLocked(entry.Value, r)
+	}
+	b.life.End(b.err)
+}
+
+func (b *batch) isIdleLocked() bool { return b.settling == 0 && b.entries.Empty() }
+
+// checkIdleLocked follows whatever may have ended the batch's last job.
+func (b *batch) checkIdleLocked() {
+	if b.idle == nil && b.grace == nil || !b.isIdleLocked() {
+		return
+	}
+	if b.grace != nil {
+		b.grace.Stop()
+		b.grace = nil
+		b.life.End(b.err)
+	}
+	if b.idle != nil {
+		close(b.idle)
+		b.idle = nil
+	}
+}
+
+// newWait returns the record of a wait for the batch, or nil if it does not come from the pool's jobs.
+func (b *batch) newWait() *wait {
+	w := b.engine.newWait(jobctx.Origin(b.ctx))
+	if w != nil {
+		w.batch = b
+	}
+	return w
+}
+
+// wait blocks until none of the batch's jobs is waiting or running, and returns the first failure.
+func (b *batch) wait() error {
+	w := b.newWait()
+	b.engine.lock()
+	return b.waitAndUnlock(w, nil)
+}
+
+// waitAndUnlock is wait with the lock held. If done is closed meanwhile, it interrupts the batch.
+func (b *batch) waitAndUnlock(w *wait, done <-chan struct{}) error {
+	e := b.engine
+	e.beginWaitLocked(w)
+	for !b.isIdleLocked() {
+		if b.idle == nil {
+			b.idle = make(chan struct{})
+		}
+		idle := b.idle
+		e.dispatchAndUnlock()
+		select {
+		case <-idle:
+		case <-done:
+			b.interrupt(b.ctx.Err())
+			done = nil
+		}
+		e.lock()
+	}
+	e.endWaitLocked(w)
 	b.over = true
-	atEnd()
-	p.mu.Unlock()
-	b.finish()
-}
+	err := b.err
+	e.mu.Unlock()
 
-func (b *batch[In, Out]) finish() {
-	b.ctx.Finish()
 	if b.unwatch != nil {
 		b.unwatch()
 	}
+	b.life.End(jobctx.ErrFinished)
+	return err
 }

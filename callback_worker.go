@@ -18,7 +18,7 @@ func callbackWorker(_ context.Context, payload any) (any, error) {
 // Any other payload fails with [ErrJobNotFunc]. The three classic calls give that
 // as their result, as tunny's do.
 func NewCallback(n int, opts ...Option) *Pool {
-	return &Pool{newPool(n, recipe[any, any]{shared: callbackWorker, classic: true}, opts).start()}
+	return &Pool{newFuncPool(n, callbackWorker, true, opts)}
 }
 
 // classicResult turns ErrJobNotFunc, which no other classic job can fail with, into a result.

@@ -27,44 +27,41 @@ type Worker interface {
 	Terminate()
 }
 
-// classicWorker gives a Worker the methods that the engine looks for.
-type classicWorker struct {
-	closureWorker[any, any]
-	worker Worker
+func adaptClassic(worker Worker, w *workerWrapper) builtWorker {
+	process := func(_ context.Context, payload any) (any, error) { return worker.Process(payload), nil }
+	return builtWorker{typed: &typedWorker[any, any]{process, w}, hooks: classicHooks{worker}}
 }
 
-func (c *classicWorker) Ready(context.Context) error {
-	c.worker.BlockUntilReady()
+// classicHooks gives a Worker the methods that the engine looks for.
+type classicHooks struct{ Worker }
+
+func (c classicHooks) Ready(context.Context) error {
+	c.BlockUntilReady()
 	return nil
 }
 
-func (c *classicWorker) interruptJob() { c.worker.Interrupt() }
-
-func (c *classicWorker) Close() { c.worker.Terminate() }
+func (c classicHooks) Close() { c.Terminate() }
 
 var errNilWorker = errors.New("tunny: ctor returned a nil worker")
 
 // New returns a classic pool of n workers. It calls ctor for each, one at a
-// time, on the calling goroutine; later calls never overlap either.
+// time, on the calling goroutine; later calls never overlap either, but for one that
+// has stalled under [WithStallTimeout].
 //
 // It panics if n is negative or over 2^20, ctor is nil or opts has [WithInline]. If ctor
 // panics or returns nil, New terminates the workers already built and panics.
 func New(n int, ctor func() Worker, opts ...Option) *Pool {
 	must(ctor != nil, "ctor is a nil function")
-	p := newPool(n, recipe[any, any]{
-		classic: true,
-		turn:    semaphore.NewWeighted(1),
-		ctor: func(context.Context) (WorkerOf[any, any], error) {
-			worker := ctor()
-			if worker == nil {
-				return nil, errNilWorker
-			}
-			process := func(_ context.Context, payload any) (any, error) { return worker.Process(payload), nil }
-			return &classicWorker{process, worker}, nil
-		},
-	}, opts)
-	must(!p.cfg.inline, "New cannot take WithInline: an inline caller is not free to call Interrupt")
-	if err := p.startAndWait(); err != nil {
+	build := func(_ context.Context, w *workerWrapper) (builtWorker, error) {
+		worker := ctor()
+		if worker == nil {
+			return builtWorker{}, errNilWorker
+		}
+		return adaptClassic(worker, w), nil
+	}
+	p := newPool[any, any](n, workerFactory{build: build, classic: true, turn: semaphore.NewWeighted(1)}, opts)
+	must(!p.engine.cfg.inline, "New cannot take WithInline: an inline caller is not free to call Interrupt")
+	if err := p.engine.buildFirstWorkers(); err != nil {
 		raise(err)
 	}
 	return &Pool{p}

@@ -3,23 +3,21 @@ package tunny
 import "context"
 
 // closureWorker is a function as a worker. It has no state and no hooks, so one
-// serves the whole pool.
+// serves the whole pool, and it needs no building.
 type closureWorker[In, Out any] func(context.Context, In) (Out, error)
 
-func (f closureWorker[In, Out]) Process(ctx context.Context, in In) (Out, error) {
-	return f(ctx, in)
+func newFuncPool[In, Out any](n int, f closureWorker[In, Out], classic bool, opts []Option) *PoolOf[In, Out] {
+	p := newPool[In, Out](n, workerFactory{shared: &typedWorker[In, Out]{process: f}, classic: classic}, opts)
+	p.engine.lock()
+	p.engine.dispatchAndUnlock() // starts the workers that WithIdleTimeout keeps; the rest start with work
+	return p
 }
-
-// A funcWorker is or embeds a closureWorker, which is two calls quicker than its method.
-type funcWorker[In, Out any] interface{ asFunc() closureWorker[In, Out] }
-
-func (f closureWorker[In, Out]) asFunc() closureWorker[In, Out] { return f }
 
 // NewFuncOf returns a pool that runs f at most n times at once. It panics if n
 // is negative or f is nil.
 func NewFuncOf[In, Out any](n int, f func(context.Context, In) (Out, error), opts ...Option) *PoolOf[In, Out] {
 	must(f != nil, "f is a nil function")
-	return newPool(n, recipe[In, Out]{shared: f}, opts).start()
+	return newFuncPool(n, f, false, opts)
 }
 
 // NewTasks returns a pool whose jobs are functions, and which runs at most n of
@@ -39,5 +37,5 @@ func NewTasks(n int, opts ...Option) *PoolOf[func(context.Context) error, struct
 func NewFunc(n int, f func(any) any, opts ...Option) *Pool {
 	must(f != nil, "f is a nil function")
 	process := func(_ context.Context, payload any) (any, error) { return f(payload), nil }
-	return &Pool{newPool(n, recipe[any, any]{shared: process, classic: true}, opts).start()}
+	return &Pool{newFuncPool(n, process, true, opts)}
 }

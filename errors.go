@@ -33,8 +33,16 @@ var (
 	ErrWorkerBroken = errors.New("worker is broken")
 
 	// ErrStalled is reported when a job runs on long after it was abandoned, or a
-	// constructor or a worker's Close does not return. See [WithStallTimeout].
+	// constructor or a worker's Ready or Close does not return. See [WithStallTimeout].
 	ErrStalled = errors.New("worker has stalled")
+
+	// ErrTooLarge means that the pool refused a job which alone costs more than
+	// the total of [WithBudget].
+	ErrTooLarge = errors.New("the job is too large")
+
+	// ErrDeadlock fails a job's wait for its own pool when every worker of [NewOf] is in
+	// such a wait. On any pool it is reported when such work has hung for a minute.
+	ErrDeadlock = errors.New("every worker waits for work that needs a worker")
 )
 
 // PanicError is a panic recovered from a job, a constructor or a hook.

@@ -16,28 +16,26 @@ const (
 	// handler: long enough that a quick one is done when the call returns.
 	hookGrace = 3 * time.Millisecond
 
-	// maxReports is how many calls of a slow error handler may pile up before
-	// whatever is failing has to wait for it.
+	// maxReports is how many calls of a slow error handler may be under way at once.
 	maxReports = 1024
 )
 
 // hooks runs user code around jobs, and keeps track of the goroutines that do.
-// Its lock comes after the pool's.
+// Its lock comes after the engine's.
 type hooks struct {
-	handler  func(error)
-	insiders goroutine.Set // those that the pool may be waiting for
-	builders goroutine.Set // those in a constructor or a first Ready
+	handler        func(error)
+	poolGoroutines goroutine.Set // those that the pool may be waiting for
+	builders       goroutine.Set // those in a constructor or a first Ready
 
-	insiderBlocked atomic.Bool // the last producer to be looked at was one
+	// full is nil unless maxReports are under way, and is closed when there are fewer.
+	full atomic.Pointer[chan struct{}]
 
-	mu       sync.Mutex
-	chores   int // goroutines that Close waits for, besides the workers
-	reports  int // of those, the error handler's
-	room     sync.Cond
-	whenIdle []chan struct{}
+	mu         sync.Mutex
+	background int     // goroutines that Close waits for, besides the workers
+	reports    int     // of those, the error handler's
+	lostJobs   []error // reports that wait for one of those to end
+	whenIdle   []chan struct{}
 }
-
-func (h *hooks) init(handler func(error)) { h.handler, h.room.L = handler, &h.mu }
 
 // guard runs user code, and calls failed if it returns an error, panics or
 // calls runtime.Goexit. After a Goexit only deferred calls run, so whatever
@@ -68,56 +66,101 @@ func (h *hooks) reportFrom(hook string, err error) { h.report(fmt.Errorf("%s: %w
 // report gives err to the error handler, and waits for that only briefly. It has
 // a goroutine to itself, so it cannot hold up or take down one that the pool needs.
 func (h *hooks) report(err error) {
-	h.count(1, 1)
-	startAndWaitUpTo(hookGrace, func() {
-		defer h.count(-1, -1)
-		h.insiders.Run(func() {
-			guard(func() error {
-				h.handler(err)
-				return nil
-			}, func(crash error) { logError(fmt.Errorf("error handler, given %w: %w", err, crash)) })
-		})
+	if h.beginReport(nil) {
+		startAndWaitUpTo(hookGrace, func() { h.handle(err) })
+	} else {
+		logError(err)
+	}
+}
+
+// reportLostJob is report for the failure of a Go job, which the handler may want to retry.
+// It waits its turn if need be. Go keeps such reports from piling up.
+func (h *hooks) reportLostJob(err error) {
+	if h.beginReport(err) {
+		startAndWaitUpTo(hookGrace, func() { h.handle(err) })
+	}
+}
+
+// reportLater is report for a caller that holds the engine's lock.
+func (h *hooks) reportLater(err error) { h.spawn(func() { h.report(err) }) }
+
+// beginReport reports whether another may start. If not, it keeps lostJob, unless that is nil.
+func (h *hooks) beginReport(lostJob error) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.reports == maxReports {
+		if lostJob != nil {
+			h.lostJobs = append(h.lostJobs, lostJob)
+		}
+		return false
+	}
+	h.background++
+	h.reports++
+	if h.reports == maxReports {
+		h.full.Store(new(make(chan struct{})))
+	}
+	return true
+}
+
+func (h *hooks) handle(err error) {
+	defer h.endReport()
+	h.poolGoroutines.Run(func() {
+		guard(func() error {
+			h.handler(err)
+			return nil
+		}, func(crash error) { logError(fmt.Errorf("error handler, given %w: %w", err, crash)) })
 	})
 }
 
-// awaitRoom keeps reports from piling up without end.
-func (h *hooks) awaitRoom() {
+func (h *hooks) endReport() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for h.reports > maxReports {
-		h.room.Wait()
+	if len(h.lostJobs) > 0 {
+		go h.handle(h.lostJobs[0])
+		h.lostJobs[0], h.lostJobs = nil, h.lostJobs[1:]
+		return
 	}
+	if h.reports == maxReports {
+		close(*h.full.Swap(nil))
+		h.lostJobs = nil
+	}
+	h.reports--
+	h.endBackgroundLocked()
 }
 
-// spawn runs a chore on a goroutine that Close waits for.
-func (h *hooks) spawn(chore func()) {
-	h.count(1, 0)
+// spawn runs f on a goroutine that Close waits for.
+func (h *hooks) spawn(f func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.background++
 	go func() {
-		defer h.count(-1, 0)
-		h.insiders.Run(chore)
+		defer h.endBackground()
+		f()
 	}()
 }
 
-func (h *hooks) count(chores, reports int) {
+func (h *hooks) endBackground() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.chores, h.reports = h.chores+chores, h.reports+reports
-	if reports < 0 && h.reports == maxReports {
-		h.room.Broadcast()
-	}
-	if h.chores == 0 {
-		for _, c := range h.whenIdle {
-			close(c)
-		}
-		h.whenIdle = nil
-	}
+	h.endBackgroundLocked()
 }
 
-// closeWhenIdle closes c as soon as no chore or report is under way.
+func (h *hooks) endBackgroundLocked() {
+	h.background--
+	if h.background > 0 {
+		return
+	}
+	for _, c := range h.whenIdle {
+		close(c)
+	}
+	h.whenIdle = nil
+}
+
+// closeWhenIdle closes c as soon as nothing is under way in the background.
 func (h *hooks) closeWhenIdle(c chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.chores == 0 {
+	if h.background == 0 {
 		close(c)
 	} else {
 		h.whenIdle = append(h.whenIdle, c)

@@ -2,43 +2,12 @@ package tunny
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/tunny/tunny/internal/backlog"
+	"github.com/tunny/tunny/internal/jobctx"
+	"github.com/tunny/tunny/internal/span"
 )
-
-// mapping is one call of Map.
-type mapping[In, Out any] struct {
-	batch[In, Out]
-	ins       []In
-	outs      []Out
-	succeeded []bool           // only under WithDiscard
-	ended     chan struct{}    // receives once its jobs have
-	began     time.Duration    // or never, if it is not timed
-	whole     mapPart[In, Out] // its one part, without lanes
-}
-
-// A Map that takes longer than longMap gains from a second CPU at once. Waking that
-// would make a shorter one slower. While they are short, one in timeMapsEvery is timed.
-const (
-	longMap       = 20 * time.Microsecond
-	timeMapsEvery = 32
-)
-
-// mapHistory is what a pool expects of its next Map.
-type mapHistory struct {
-	count uint // guarded by the pool's lock
-	long  atomic.Bool
-}
-
-// A mapPart is the items of a Map that are in one lane, and the owner of their jobs.
-type mapPart[In, Out any] struct {
-	*mapping[In, Out]
-	items   backlog.Batch[job[In, Out], caller[In, Out]]
-	lane    Lane
-	indexes []int // in ins and outs; nil without lanes
-}
 
 // Map runs a job for each input, in any order, and returns the results in the
 // order of the inputs. It takes no room in the queue, and shares the workers with
@@ -46,156 +15,274 @@ type mapPart[In, Out any] struct {
 //
 // When a job fails or times out, or ctx ends, no other job starts, and those
 // running are cancelled and waited for. Map then returns nil and a [*JobError],
-// or a bare ctx.Err() or [ErrPoolNotRunning].
+// or a bare ctx.Err(), [ErrPoolNotRunning] or [ErrDeadlock].
 func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 	mustHaveContext(ctx)
 	if len(ins) == 0 {
 		return []Out{}, nil
 	}
-	m, ok := p.mappings.Get().(*mapping[In, Out])
-	if !ok {
-		m = &mapping[In, Out]{ended: make(chan struct{}, 1)}
-	}
-	m.ins, m.outs = ins, make([]Out, len(ins))
+	m := &mapping[In, Out]{pool: p, ins: ins, outs: make([]Out, len(ins))}
 	if p.discardTo != nil {
 		m.succeeded = make([]bool, len(ins))
 	}
-	m.init(ctx, p)
-
-	if done := ctx.Done(); m.start(done) {
-		if done == nil || !m.endsBefore(done) {
-			<-m.ended
-		}
-		if m.began != never {
-			p.maps.long.Store(p.now()-m.began > longMap)
-		}
-	}
-	m.finish()
-	if err := m.err(); err != nil {
-		p.hooks.insiders.Run(m.discardResults)
+	ctx = jobctx.Inherit(ctx, jobctx.AsGiven)
+	parts, refusal := m.split(ctx)
+	m.batch.init(ctx, p.engine, true)
+	if err := m.batch.runMap(parts, refusal); err != nil {
+		p.discardAll(m.results())
 		return nil, err
 	}
-	outs, ended := m.outs, m.ended
-	if !m.outlived && p.laneOf == nil { // no ticket can still point to it
-		*m = mapping[In, Out]{} // in place: a literal with a field would be built first, and copied
-		m.ended = ended
-		p.mappings.Put(m)
-	}
-	return outs, nil
+	return m.outs, nil
 }
 
-// endsBefore waits for the Map to end, or else cancels it once done is closed.
-func (m *mapping[In, Out]) endsBefore(done <-chan struct{}) bool {
-	select {
-	case <-m.ended:
-		return true
-	case <-done:
-		m.cancel()
-		return false
-	}
+// mapping is one call of Map.
+type mapping[In, Out any] struct {
+	pool      *PoolOf[In, Out]
+	ins       []In
+	outs      []Out
+	succeeded []bool  // only under WithDiscard
+	costs     []int64 // only under WithBudget
+	batch     batch
 }
 
-// hastenLocked starts two workers at once if the last Map was long.
-func (m *mapping[In, Out]) hastenLocked() {
+// A mapPart is the items of a Map that are in one lane. They wait as one job, which never
+// runs: each worker that comes for it is given a job of its own, a turn.
+type mapPart[In, Out any] struct {
+	mapTask[In, Out]
+	inBacklog backlog.Map[*job]
+	spans     span.Set
+	indexes   []int // in ins and outs; nil without lanes
+}
+
+// A mapTask is the task of a mapPart, or of a turn.
+type mapTask[In, Out any] struct {
+	mapping *mapping[In, Out]
+	part    *mapPart[In, Out]
+	items   mapItems
+	job     job
+}
+
+// mapItems says which items of its part a job stands for. The engine's lock guards the
+// spans, but not the taking of items from one's own.
+type mapItems struct {
+	partsJob *job
+	spans    *span.Set  // nil for a turn
+	first    int        // of a turn; of a part that was dropped, one that it had left
+	span     *span.Span // nil unless the turn may go on to further items
+}
+
+// split asks for each item's lane and cost. It returns the parts' jobs, and a reason to refuse them, if any.
+func (m *mapping[In, Out]) split(ctx context.Context) (parts []*job, refusal error) {
 	p := m.pool
-	long := p.maps.long.Load()
-	if m.began = never; long || p.maps.count%timeMapsEvery == 0 {
-		m.began = p.now()
+	if p.costOf != nil {
+		m.costs = make([]int64, len(m.ins))
+		for i, in := range m.ins {
+			m.costs[i] = p.findCost(in)
+			if m.costs[i] > p.engine.cfg.budget && refusal == nil {
+				refusal = &JobError{Input: in, Err: ErrTooLarge}
+			}
+		}
 	}
-	if p.maps.count++; long {
-		p.wakePairLocked()
+	if p.laneOf == nil {
+		return []*job{new(mapPart[In, Out]).init(ctx, m, len(m.ins))}, refusal
+	}
+
+	var inOrder []*mapPart[In, Out]
+	byLane := map[backlog.Lane]*mapPart[In, Out]{}
+	for i, in := range m.ins {
+		lane := p.findLane(ctx, in)
+		id := backlog.Lane{Key: lane.Key, Priority: lane.Priority}
+		part := byLane[id]
+		if part == nil {
+			part = new(mapPart[In, Out])
+			part.job.entry.Lane = new(backlog.Lane)
+			byLane[id], inOrder = part, append(inOrder, part)
+		}
+		*part.job.entry.Lane, part.indexes = lane, append(part.indexes, i)
+	}
+	for _, part := range inOrder {
+		parts = append(parts, part.init(ctx, m, len(part.indexes)))
+	}
+	return parts, refusal
+}
+
+func (part *mapPart[In, Out]) init(ctx context.Context, m *mapping[In, Out], n int) *job {
+	j := &part.job
+	part.mapping, part.part, part.items = m, part, mapItems{partsJob: j, spans: &part.spans}
+	j.init(part, ctx, backlog.Maps)
+	j.items = &part.items
+	m.batch.add(j)
+	part.spans.Fill(n)
+	part.inBacklog.Init(&j.entry, part, n)
+	part.noteCostOf(0)
+	if e := m.pool.engine; len(e.cfg.observers) > 0 {
+		j.arrived = e.now()
+	}
+	return j
+}
+
+func (part *mapPart[In, Out]) index(item int) int {
+	if part.indexes == nil {
+		return item
+	}
+	return part.indexes[item]
+}
+
+// noteCostOf tells the backlog what the part's next item costs, if there is one.
+func (part *mapPart[In, Out]) noteCostOf(item int) {
+	if costs := part.mapping.costs; costs != nil && item < len(costs) && (part.indexes == nil || item < len(part.indexes)) {
+		part.job.entry.Cost = costs[part.index(item)]
 	}
 }
 
-func (m *mapping[In, Out]) discardResults() {
+// runMap has a Map's parts accepted or refused together, and waits for them.
+func (b *batch) runMap(parts []*job, tooLarge error) error {
+	e, w, done := b.engine, b.newWait(), b.ctx.Done()
+	var refusal result
+	if err := b.ctx.Err(); err != nil {
+		refusal = cancelled(err)
+	}
+	e.lock()
+	switch {
+	case refusal.err != nil:
+	case e.closed:
+		refusal = rejected(ErrPoolNotRunning)
+	case tooLarge != nil:
+		refusal = rejected(ErrTooLarge)
+		b.noteLocked(tooLarge)
+	}
+	for _, j := range parts {
+		if refusal.err != nil {
+			e.cancelLocked(j, refusal)
+		} else {
+			e.pushLocked(j)
+		}
+	}
+	return b.waitAndUnlock(w, done)
+}
+
+// NextItem makes a turn. The backlog calls it, under the engine's lock.
+func (part *mapPart[In, Out]) NextItem() *backlog.Entry[*job] {
+	own, first := part.spans.Claim()
+	if own == nil {
+		return nil
+	}
+	m := part.mapping
+	t := &mapTask[In, Out]{mapping: m, part: part, items: mapItems{partsJob: &part.job, first: first, span: own}}
+	if !m.mayLoop() { // then the items are taken in order
+		own.Release()
+		t.items.span = nil
+		part.noteCostOf(first + 1)
+	}
+	j := &t.job
+	j.init(t, part.job.ctx, backlog.Maps)
+	j.items, j.batch, j.arrived, j.offered = &t.items, &m.batch, part.job.arrived, true
+	return &j.entry
+}
+
+// mayLoop reports whether nothing need happen between two items on one worker.
+func (m *mapping[In, Out]) mayLoop() bool {
+	p, e := m.pool, m.pool.engine
+	return !p.describesJobs && p.discardTo == nil && !e.timesJobs && e.cfg.maxJobs == 0 && !e.watchdog.hasReady
+}
+
+// run takes items in a loop, as one job, while nothing else wants the worker. That is ten times
+// as fast as a job for each item in "Map, a million items".
+func (t *mapTask[In, Out]) run(ctx context.Context, w *workerWrapper) (err error) {
+	process, own := w.typed.(*typedWorker[In, Out]).process, t.items.span
+	ins, outs := t.mapping.ins, t.mapping.outs
+	caller, slowPath := t.job.ctx, &w.engine.slowPath
+	canLeave := caller.Done() != nil
+	clock := turnClock{began: unread}
+	if own != nil && slowPath.Load()&mapsWait != 0 {
+		clock.began = w.engine.now()
+	}
+	for i := t.part.index(t.items.first); ; i++ {
+		outs[i], err = process(ctx, ins[i])
+		if err != nil || own == nil || w.state.Load()&recalled != 0 || canLeave && caller.Err() != nil {
+			return err
+		}
+		if others := slowPath.Load() & (mapsWait | otherWait | shrinking); others != 0 && (others != mapsWait || clock.isOver(w.engine)) {
+			return nil
+		}
+		if w.jobCtx != nil && w.jobCtx.HasChildren() || !own.Next() {
+			return nil
+		}
+	}
+}
+
+// A turnClock shares a worker among Maps. It reads the time after an item, and after 2, 4 and so on.
+type turnClock struct {
+	items int
+	began time.Duration
+}
+
+func (c *turnClock) isOver(e *engine) bool {
+	const turn, mostUnread = 50 * time.Microsecond, 32
+	if c.began == unread { // it had no competitor when it began
+		return true
+	}
+	c.items++
+	return (c.items&(c.items-1) == 0 || c.items%mostUnread == 0) && e.now()-c.began >= turn
+}
+
+func (t *mapTask[In, Out]) input() any {
+	return t.mapping.ins[t.part.index(t.items.first+t.items.more())]
+}
+func (t *mapTask[In, Out]) discard() {
+	t.mapping.pool.discard(t.mapping.outs[t.part.index(t.items.first)])
+}
+func (t *mapTask[In, Out]) release() {}
+
+func (t *mapTask[In, Out]) deliver(r result) {
+	if r.err == nil && t.mapping.succeeded != nil {
+		t.mapping.succeeded[t.part.index(t.items.first)] = true
+	}
+}
+
+// results returns those that succeeded, under WithDiscard.
+func (m *mapping[In, Out]) results() (outs []Out) {
 	for i, ok := range m.succeeded {
 		if ok {
-			m.pool.discard(m.outs[i])
+			outs = append(outs, m.outs[i])
 		}
 	}
+	return outs
 }
 
-// start has the Map accepted whole, and reports whether it was.
-func (m *mapping[In, Out]) start(done <-chan struct{}) bool {
-	p := m.pool
-	parts := []*mapPart[In, Out]{&m.whole}
-	if m.whole.mapping = m; p.laneOf != nil {
-		parts = m.splitByLane()
+// more returns the number of items that a turn has taken after its first. All but its last have succeeded.
+func (t *mapItems) more() int {
+	if t.span == nil {
+		return 0
 	}
-	var observed time.Duration
-	if p.cfg.observed() {
-		observed = p.now()
-	}
-	for _, part := range parts {
-		j := &part.items.Job
-		j.terms = m.terms(part)
-		j.arrived, j.lane = observed, &part.lane
-	}
-
-	refusal := failure{Cancelled, m.caller.Err()}
-	if refusal.err == nil {
-		cancellable, arrived, deadline := p.patience(m.caller, done, never)
-		p.mu.Lock()
-		if !p.closed {
-			defer p.unlock()
-			for _, part := range parts {
-				p.backlog.PushBatch(&part.items, part.len(), backlog.Lane(part.lane), &m.waiting, cancellable, arrived, deadline)
-			}
-			m.idle = m.ended
-			m.hastenLocked()
-			return true
-		}
-		p.mu.Unlock()
-		refusal = failure{Rejected, ErrPoolNotRunning}
-	}
-	for _, part := range parts {
-		all := backlog.Dropped[job[In, Out]]{Job: part.items.Job, Items: part.len()}
-		p.hooks.insiders.Run(func() { p.settleDropped(&all, refusal) })
-	}
-	return false
+	next, _ := t.span.Progress()
+	return next - 1 - t.first
 }
 
-func (m *mapping[In, Out]) splitByLane() (parts []*mapPart[In, Out]) {
-	type id struct {
-		key      string
-		priority int
+// addToLocked corrects s for the items that the backlog has yet to hear of.
+func (t *mapItems) addToLocked(s *Stats) {
+	more := t.more()
+	s.Succeeded += uint64(more)
+	if t.partsJob.entry.Waiting() {
+		s.Queued -= more
 	}
-	byLane := map[id]*mapPart[In, Out]{}
-	for i, in := range m.ins {
-		lane := m.pool.findLane(m.caller, in)
-		part := byLane[id{lane.Key, lane.Priority}]
-		if part == nil {
-			part = &mapPart[In, Out]{mapping: m}
-			byLane[id{lane.Key, lane.Priority}], parts = part, append(parts, part)
-		}
-		part.lane, part.indexes = lane, append(part.indexes, i)
-	}
-	return parts
 }
 
-func (part *mapPart[In, Out]) len() int {
-	if part.indexes == nil {
-		return len(part.ins)
-	}
-	return len(part.indexes)
-}
-
-// load makes j the job for an item of the part.
-func (part *mapPart[In, Out]) load(j *job[In, Out], item int) {
-	if part.indexes != nil {
-		item = part.indexes[item]
-	}
-	if j.owner == nil { // it was cleared for Ready
-		j.terms = part.items.Job.terms
-	}
-	j.item, j.in = item, part.ins[item]
-}
-
-func (part *mapPart[In, Out]) deliver(item int, r reply[Out]) {
-	if r.err != nil {
+func (t *mapItems) endTurnLocked(j *job) {
+	if t.span == nil {
 		return
 	}
-	if part.outs[item] = r.out; part.succeeded != nil {
-		part.succeeded[item] = true
+	e, more := j.batch.engine, t.more()
+	t.span.Release()
+	e.counts[Succeeded].Add(uint64(more))
+	e.backlog.TookMore(&j.entry, more)
+}
+
+// dropLocked returns the number of jobs that a cancel of their job settles. t may be nil.
+func (t *mapItems) dropLocked() (jobs int) {
+	if t == nil || t.spans == nil {
+		return 1
 	}
+	jobs, t.first = t.spans.Drain()
+	return jobs
 }

@@ -2,7 +2,6 @@ package tunny
 
 import (
 	"context"
-	"fmt"
 	"time"
 )
 
@@ -29,31 +28,23 @@ type config struct {
 	errorHandler func(error)
 	observers    []func(context.Context, JobInfo)
 
-	stallTimeout      time.Duration
-	reuseAfterCancel  bool
-	readAhead         int
-	laneOf, discardTo any // functions of the pool's own types; see typedOption
+	stallTimeout     time.Duration
+	reuseAfterCancel bool
+	readAhead        int
+	budget           int64 // 0 without WithBudget
+
+	laneOf, costOf, discardTo any // functions of the pool's own types; see typedOptions
 }
 
-func (c *config) apply(opts []Option) {
-	*c = config{queueSize: defaultQueueSize, maxWaiting: unlimited, errorHandler: logError}
+func newConfig(opts []Option) *config {
+	c := &config{queueSize: defaultQueueSize, maxWaiting: unlimited, errorHandler: logError}
 	for _, opt := range opts {
 		must(opt != nil, "opts holds a nil Option")
 		opt(c)
 	}
 	must(!c.shedding || !c.strictOrder, "WithStrictOrder passes over no call, so WithShedding would have none to refuse")
+	return c
 }
-
-// typedOption returns the function given to a generic option, if any.
-func typedOption[F any](name string, given any) F {
-	f, ok := given.(F)
-	if !ok && given != nil {
-		panic(fmt.Errorf("tunny: %s was given a %T, but this pool needs a %T", name, given, f))
-	}
-	return f
-}
-
-func (c *config) observed() bool { return len(c.observers) > 0 }
 
 // WithQueueSize lets n jobs from Submit, TrySubmit, Go, Group and Stream wait
 // for a worker. With 0, a job is accepted only when a worker is free to take it.
@@ -82,7 +73,8 @@ func WithShedding() Option {
 // WithStrictOrder serves the calls of a lane in order of arrival, even under
 // overload. By default, once jobs are seen to start so late that their callers
 // leave mid-run, a call that has waited too long to finish is passed over for a
-// later one. A pool given both this and [WithShedding] panics.
+// later one. So is a Submit, and a Map, Group or Stream that has not begun. A pool
+// given both this and [WithShedding] panics.
 func WithStrictOrder() Option {
 	return func(c *config) { c.strictOrder = true }
 }
@@ -132,12 +124,12 @@ func WithMaxAge(d time.Duration) Option {
 }
 
 // WithStallTimeout writes off a worker that has stalled for d: in a job that was
-// abandoned, in a constructor after the pool's first, or in its Close. Its context
-// ends, a fresh worker takes its place, and [PoolOf.Close] does not wait for it.
-// It is closed if it ever returns. At most size workers are written off at a time.
+// abandoned, in its constructor, in Ready or in its Close. Its context ends, a fresh
+// worker takes its place, and [PoolOf.Close] does not wait for it. It is closed if it
+// ever returns. At most size workers are written off at a time.
 //
-// The stall is reported as [ErrStalled]. By default that happens after a minute,
-// and the worker keeps its place.
+// The stall is reported as [ErrStalled]; that of a first constructor fails [NewOf]. By
+// default a stall is reported after a minute, and the worker keeps its place.
 func WithStallTimeout(d time.Duration) Option {
 	must(d > 0, "WithStallTimeout: d is not positive")
 	return func(c *config) { c.stallTimeout = d }
@@ -148,17 +140,6 @@ func WithStallTimeout(d time.Duration) Option {
 // replaced, since a reply may still be on its way to it, for the next job to read.
 func WithReuseAfterCancel() Option {
 	return func(c *config) { c.reuseAfterCancel = true }
-}
-
-// WithDiscard gives discard each successful result that nobody will receive, so
-// that it can release what the result holds: one that comes after its caller has
-// gone, those of a Map that fails or a Stream that ends early, and all those of
-// Go and Group. A [Future] keeps its result, whether or not anyone waits for it.
-//
-// Calls may overlap. The pool's constructor panics if Out is not its result type.
-func WithDiscard[Out any](discard func(Out)) Option {
-	must(discard != nil, "WithDiscard: discard is a nil function")
-	return func(c *config) { c.discardTo = discard }
 }
 
 // WithReadAhead lets a Stream hold at most n inputs and results at once, the one
@@ -172,8 +153,9 @@ func WithReadAhead(n int) Option {
 // will see: an error from a hook or a later constructor, a stall, and a failed or
 // dropped Go job. The default logs them with slog.Error, a panic with its stack.
 //
-// Calls may overlap, and Close waits for them. Nothing else waits more than 3 ms
-// for one, unless over a thousand are under way.
+// Calls may overlap, and Close waits for them. No caller or worker waits more than 3 ms
+// for one, so handler may use the pool. While 1,024 are under way, [PoolOf.Go] from outside
+// the pool blocks, the failures of Go jobs wait their turn, and others go to slog.Error.
 func WithErrorHandler(handler func(error)) Option {
 	must(handler != nil, "WithErrorHandler: handler is a nil function")
 	return func(c *config) { c.errorHandler = handler }

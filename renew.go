@@ -3,8 +3,9 @@ package tunny
 import (
 	"context"
 	"errors"
+	"slices"
 
-	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tunny/tunny/internal/roster"
 )
@@ -23,80 +24,102 @@ import (
 // once, and goes on in the background.
 func (p *PoolOf[In, Out]) Renew(ctx context.Context) error {
 	mustHaveContext(ctx)
+	e := p.engine
 	switch {
-	case isClosed(p.closing):
+	case isClosed(e.closing):
 		return ErrPoolNotRunning
-	case p.recipe.ctor == nil:
+	case e.factory.isFunc():
 		return nil
 	}
-	p.mu.Lock()
-	if p.renewalTurn == nil {
-		p.renewalTurn = semaphore.NewWeighted(1)
+	outdated := e.listWorkers()
+	if e.hooks.builders.HasCurrent() {
+		e.hooks.spawn(func() { _ = e.renew(context.Background(), outdated) }) // a failed attempt is reported anyway
+		return nil
 	}
-	generation, turn := p.roster.NewGeneration(), p.renewalTurn
-	p.mu.Unlock()
+	return e.renew(ctx, outdated)
+}
 
-	renew := func(ctx context.Context) error {
-		if err := turn.Acquire(ctx, 1); err != nil {
+func (e *engine) listWorkers() []*workerWrapper {
+	e.lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.workers)
+}
+
+func (e *engine) renew(ctx context.Context, outdated []*workerWrapper) error {
+	if err := e.renewTurn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.renewTurn.Release(1)
+
+	// One comes first, in case the constructor is broken.
+	for proven := false; !proven && len(outdated) > 0; outdated = outdated[1:] {
+		var err error
+		if proven, err = e.replace(ctx, outdated[0]); err != nil {
 			return err
 		}
-		defer turn.Release(1)
-		return p.renew(ctx, generation)
 	}
-	if p.hooks.builders.HasCurrent() {
-		p.hooks.spawn(func() { _ = renew(context.Background()) }) // a failed attempt is reported anyway
-		return nil
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(max(1, e.size.Load().n/8))
+	for _, old := range outdated {
+		group.Go(func() error {
+			_, err := e.replace(groupCtx, old)
+			return err
+		})
 	}
-	return renew(ctx)
+	return group.Wait()
 }
 
-func (p *PoolOf[In, Out]) renew(ctx context.Context, generation uint64) error {
-	renewed := make(chan error, 1)
-	p.mu.Lock()
-	p.renewed = renewed
-	p.roster.Renew(generation, func(yield func(*roster.Member) bool) {
-		for i := 0; i < len(p.workers) && yield(p.workers[i].member); i++ {
-		}
-	})
-	p.unlock()
+// errDismissed tells Renew that a successor was sent away before it was ready.
+var errDismissed = errors.New("tunny: the worker was dismissed")
+
+// replace returns once old can get no further job, and reports whether that took a successor.
+func (e *engine) replace(ctx context.Context, old *workerWrapper) (built bool, err error) {
+	for err = errDismissed; err == errDismissed; { //nolint:errorlint // ours, unwrapped
+		built, err = e.buildSuccessor(ctx, old)
+	}
+	return built, err
+}
+
+func (e *engine) buildSuccessor(ctx context.Context, old *workerWrapper) (built bool, err error) {
+	// Renewals in a row must not pile up workers that are slow to close.
+	e.lock()
+	fewLeave := e.whenLocked(func() bool { return old.member.Dismissed() || e.roster.Count(roster.Leaving) <= e.roster.Size() })
+	e.mu.Unlock()
+	select {
+	case <-fewLeave:
+	case <-ctx.Done():
+	case <-e.closing:
+	}
+
+	err = ctx.Err()
+	e.lock()
+	if e.closed {
+		err = ErrPoolNotRunning
+	}
+	if err != nil || old.member.Dismissed() {
+		e.mu.Unlock()
+		return false, err
+	}
+	ended := make(chan error, 1)
+	successor := e.startWorkerLocked(e.roster.AddSuccessor(old.member))
+	successor.attempt.renewal = ended
+	e.dispatchAndUnlock()
 
 	select {
-	case err := <-renewed:
-		return err
+	case err = <-ended:
+		return err == nil, err
 	case <-ctx.Done():
+		err = ctx.Err()
+	case <-e.closing:
+		err = ErrPoolNotRunning
 	}
-	reason := ctx.Err()
-	p.mu.Lock()
-	if p.roster.Renewing() {
-		p.endRenewalLocked(reason)
-	}
-	p.unlock()
-	return <-renewed
+	e.lock()
+	defer e.dispatchAndUnlock()
+	e.roster.DismissSuccessor(successor.member)
+	return false, err
 }
 
-func (p *PoolOf[In, Out]) advanceRenewalLocked() {
-	if p.closed {
-		p.endRenewalLocked(ErrPoolNotRunning)
-		return
-	}
-	for m := p.roster.HireSuccessor(); m != nil; m = p.roster.HireSuccessor() {
-		p.startWorkerLocked(m)
-	}
-	if over, err := p.roster.Renewed(); over {
-		p.endRenewalLocked(err)
-	}
-}
-
-func (p *PoolOf[In, Out]) endRenewalLocked(err error) {
-	p.roster.EndRenewal()
-	p.renewed <- err
-	p.renewed = nil
-}
-
-type (
-	retireKey struct{}
-	retiree   interface{ condemn() }
-)
+type retireKey struct{}
 
 var errRetiredAtBirth = errors.New("tunny: the worker called Retire before it was ready")
 
@@ -107,13 +130,9 @@ var errRetiredAtBirth = errors.New("tunny: the worker called Retire before it wa
 // It panics on any other context.
 func Retire(ctx context.Context) {
 	mustHaveContext(ctx)
-	w, ok := ctx.Value(retireKey{}).(retiree)
+	w, ok := ctx.Value(retireKey{}).(*workerWrapper)
 	must(ok, "Retire: ctx does not come from a worker's constructor")
-	w.condemn()
-}
-
-func (w *workerWrapper[In, Out]) condemn() {
-	w.pool.mu.Lock()
-	defer w.pool.unlock()
-	w.pool.roster.Condemn(w.member)
+	w.engine.lock()
+	defer w.engine.dispatchAndUnlock()
+	w.engine.roster.DismissAfterJob(w.member)
 }

@@ -5,28 +5,33 @@ import (
 	"time"
 
 	"github.com/tunny/tunny/internal/jobctx"
+	"github.com/tunny/tunny/internal/roster"
 )
 
 // haltGrace is how long Shutdown waits for hooks to hear of the work it gives
 // up, since the program may exit as soon as it returns.
 const haltGrace = 100 * time.Millisecond
 
-// shutdown is how far a closed pool has got. The pool's lock guards it.
+// shutdown is how far a closed pool has got. The engine's lock guards it.
 type shutdown struct {
-	lastBusy int // the slot where a worker with an unsettled job was last found
-	stopping bool
-	unwatch  []func() bool // of Shutdowns that have returned, and wait for their deadlines
+	lastBusy      int // the slot where a worker with an unsettled job was last found
+	contextsEnded bool
+	stopping      bool
+	unwatch       []func() bool // of Shutdowns that have returned, and wait for their deadlines
 }
 
 // Close refuses new work with [ErrPoolNotRunning], finishes all that was
 // accepted, whether running, waiting or queued, and returns when every worker is
-// closed. At size 0, accepted work fails with ErrPoolNotRunning instead.
+// closed. At size 0, accepted work fails with ErrPoolNotRunning instead. A result
+// that depends on its job's context, such as an HTTP body, must be read first.
 //
 // It may be called again and concurrently, and each call waits, except one from
 // the pool's own job or hook.
 func (p *PoolOf[In, Out]) Close() {
-	if p.beginClose(); !isClosed(p.stopped) && !p.hooks.insiders.HasCurrent() {
-		<-p.stopped
+	e := p.engine
+	e.close()
+	if !isClosed(e.stopped) && !e.hooks.poolGoroutines.HasCurrent() {
+		<-e.stopped
 	}
 }
 
@@ -40,125 +45,138 @@ func (p *PoolOf[In, Out]) Close() {
 // ended. The work is then given up at ctx's deadline or, if it has none, when it ends.
 func (p *PoolOf[In, Out]) Shutdown(ctx context.Context) error {
 	mustHaveContext(ctx)
-	p.beginClose()
-	insider := p.hooks.insiders.HasCurrent()
-	if insider && ctx.Err() == nil {
-		p.haltLater(ctx)
+	e := p.engine
+	e.close()
+	fromInside := e.hooks.poolGoroutines.HasCurrent()
+	if fromInside && ctx.Err() == nil {
+		e.haltLater(jobctx.Inherit(ctx, jobctx.FirstCaller))
 		return nil
 	}
 	select {
-	case <-p.stopped:
+	case <-e.stopped:
 	case <-ctx.Done():
 	}
-	if isClosed(p.stopped) {
+	if isClosed(e.stopped) {
 		return nil
 	}
-	if p.halt() && !insider {
+	gaveUp := e.halt()
+	if gaveUp && !fromInside {
 		heard := make(chan struct{})
-		p.hooks.closeWhenIdle(heard)
+		e.hooks.closeWhenIdle(heard)
 		closedWithin(heard, haltGrace)
 	}
 	return ctx.Err()
 }
 
 // haltLater prefers the deadline, since the caller is about to run its deferred cancel.
-func (p *PoolOf[In, Out]) haltLater(ctx context.Context) {
-	ctx, _ = jobctx.Caller(ctx)
-	deadline, hasDeadline := ctx.Deadline()
-	source, halt := jobctx.Source(ctx, ctx.Done()), func() { p.halt() }
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.stopping:
-	case hasDeadline:
-		p.unwatch = append(p.unwatch, time.AfterFunc(time.Until(deadline), halt).Stop)
-	default:
-		p.unwatch = append(p.unwatch, context.AfterFunc(source, halt))
+func (e *engine) haltLater(ctx context.Context) {
+	var stop func() bool
+	if deadline, ok := ctx.Deadline(); ok {
+		stop = time.AfterFunc(time.Until(deadline), func() { e.halt() }).Stop
+	} else {
+		stop = jobctx.AfterFunc(ctx, func(error) { e.halt() })
+	}
+	e.lock()
+	defer e.mu.Unlock()
+	if e.shutdown.stopping {
+		stop()
+	} else {
+		e.shutdown.unwatch = append(e.shutdown.unwatch, stop)
 	}
 }
 
-func (p *PoolOf[In, Out]) beginClose() {
-	p.mu.Lock()
-	defer p.unlock()
-	if p.closed {
+func (e *engine) close() {
+	e.lock()
+	defer e.dispatchAndUnlock()
+	e.closeLocked()
+}
+
+func (e *engine) closeLocked() {
+	if e.closed {
 		return
 	}
-	p.closed = true
-	p.updateAlertsLocked() // a call that took an offer first is accepted
-	close(p.closing)
-	for _, n := range p.backlog.Producers() {
-		p.withdrawLocked(n, failure{Rejected, ErrPoolNotRunning})
+	e.closed = true
+	e.updateSlowPathLocked() // a call that took an offer first is accepted
+	close(e.closing)
+	for e.producers.Len() > 0 {
+		e.cancelLocked(e.producers.Back().Value.job, rejected(ErrPoolNotRunning))
 	}
-	p.watches.trimLocked(0)
-	if p.reaper != nil {
-		p.reaper.Stop()
+	if e.sizing.reaper != nil {
+		e.sizing.reaper.Stop()
 	}
 }
 
 // windDownLocked moves a closed pool toward its end.
-func (p *PoolOf[In, Out]) windDownLocked() {
-	if p.roster.Size() > 0 {
-		if !p.backlog.Drained() || p.hasUnsettledJobLocked() {
+func (e *engine) windDownLocked() {
+	s := &e.shutdown
+	if e.roster.Size() > 0 {
+		if !e.backlog.Drained() || e.hasUnsettledJobLocked() {
 			return
 		}
-		p.resizeLocked(0)
-		p.endShrinksLocked()
+		e.resizeLocked(0)
 	}
-	givenUp := failure{Cancelled, ErrPoolNotRunning}
-	p.refuseCallsLocked(givenUp)
-	if p.backlog.Queued() > 0 {
-		p.dropLocked(p.backlog.DropAll(), givenUp)
+	e.giveUpWaitingLocked()
+	// Workers leave only between jobs.
+	if !s.contextsEnded && e.roster.Staying() == 0 && e.roster.Count(roster.Guest) == 0 {
+		s.contextsEnded = true
+		e.contexts.Close(ErrPoolNotRunning)
 	}
-	if len(p.workers) == 0 && !p.stopping {
-		for _, stop := range p.unwatch {
+	if len(e.workers) > 0 {
+		return
+	}
+	e.stopWatchdogLocked()
+	if !s.stopping {
+		for _, stop := range s.unwatch {
 			stop()
 		}
-		p.stopping, p.unwatch = true, nil
-		p.backlog.ReleaseSpares()
-		if !p.halted.Load() {
-			p.contexts.Release()
-		}
-		p.hooks.closeWhenIdle(p.stopped)
+		s.stopping, s.unwatch = true, nil
+		e.hooks.closeWhenIdle(e.stopped)
+	}
+}
+
+func (e *engine) giveUpWaitingLocked() {
+	if e.backlog.Calls()+e.backlog.Queued() == 0 {
+		return
+	}
+	for _, entry := range e.backlog.Entries() {
+		e.cancelLocked(entry.Value, cancelled(ErrPoolNotRunning))
 	}
 }
 
 // hasUnsettledJobLocked goes on from where it last found one. No new work comes,
 // so all its calls together look at each worker about twice.
-func (p *PoolOf[In, Out]) hasUnsettledJobLocked() bool {
-	for range p.workers {
-		p.lastBusy %= len(p.workers)
-		if a := p.workers[p.lastBusy].state.activity(); a == assigned || a == running || a == settling {
+func (e *engine) hasUnsettledJobLocked() bool {
+	s := &e.shutdown
+	for range e.workers {
+		s.lastBusy %= len(e.workers)
+		w := e.workers[s.lastBusy]
+		// One that a call has only just claimed has no current job yet.
+		atWork := w.member.Phase() == roster.Serving && w.state.Load()&(offered|readying) == 0 || w.member.Phase() == roster.Guest
+		if atWork && !w.abandoned {
 			return true
 		}
-		p.lastBusy++
+		s.lastBusy++
 	}
 	return false
 }
 
-func (p *PoolOf[In, Out]) refuseCallsLocked(f failure) {
-	if p.backlog.Waiting() > 0 {
-		for _, n := range p.backlog.Calls() {
-			p.withdrawLocked(n, f)
-		}
-	}
-}
-
 // halt gives up all unfinished work, and reports whether hooks have any to hear of.
-func (p *PoolOf[In, Out]) halt() (gaveUp bool) {
-	defer p.contexts.Cancel()
-	p.mu.Lock()
-	defer p.unlock()
-	p.halted.Store(true) // before any context ends, so that no partial result gets through
-	gaveUp = p.backlog.Queued() > 0
-	p.resizeLocked(0)
-	p.windDownLocked()
-	for _, w := range p.workers {
-		if w.inspectLocked() {
-			w.abandonLocked(ErrPoolNotRunning)
+func (e *engine) halt() (gaveUp bool) {
+	e.lock()
+	defer e.dispatchAndUnlock()
+	e.halted.Store(true) // before any context ends, so that no partial result gets through
+	gaveUp = e.backlog.Calls()+e.backlog.Queued() > 0
+	e.giveUpWaitingLocked()
+	e.resizeLocked(0)
+	for _, w := range e.workers {
+		// A worker that is given a job after this sees halted before it starts.
+		if j := w.current.Load(); j != nil && j.state.Load() != settled {
+			e.cancelLocked(j, cancelled(ErrPoolNotRunning))
 			gaveUp = true
 		}
 		w.cancel()
 	}
+	e.contexts.Halt(ErrPoolNotRunning)
 	return gaveUp
 }
 

@@ -4,43 +4,183 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/roster"
 )
 
-// defaultStall is how long a worker may stall before that is reported.
-const defaultStall = time.Minute
+const (
+	// defaultStall is how long a worker may stall before that is reported.
+	defaultStall = time.Minute
+	// readyLookEvery is how often the watchdog looks whether all workers are in Ready, while work waits.
+	readyLookEvery = time.Second
+)
 
-// A stall is the watch on something that a worker should soon be done with: an
-// abandoned job, a constructor or a Close.
-type stall struct {
+var errAllInReady = fmt.Errorf("work has waited for a minute while every worker was in Ready: %w", ErrStalled)
+
+// The watchdog finds all that takes too long. Its one timer runs only while something could.
+// The engine's lock guards it.
+type watchdog struct {
 	timer  *time.Timer
-	report error // nil once the worker is done; guarded by the pool's lock
+	wakeAt time.Duration     // 0 unless the timer is set
+	stalls list.List[*stall] // all last as long, so the first is due first
+
+	hasReady      bool // some worker has a Ready
+	watchesReady  bool
+	allReadySince time.Duration // since when every worker is known to be in Ready, or never
+	startsSeen    uint64        // the engine's starts, as of then
+	readyReported bool
 }
 
-func stalledIn(hook string) error { return fmt.Errorf("%s: %w", hook, ErrStalled) }
-
-// watchForStall has report made, and under WithStallTimeout the worker written
-// off, unless the stall is ended in time.
-func (w *workerWrapper[In, Out]) watchForStall(report error) *stall {
-	p, s := w.pool, &stall{report: report}
-	s.timer = time.AfterFunc(cmp.Or(p.cfg.stallTimeout, defaultStall), func() {
-		p.mu.Lock()
-		defer p.unlock()
-		report := s.report
-		if report == nil {
-			return
-		}
-		p.hooks.spawn(func() { p.hooks.report(report) })
-		if p.cfg.stallTimeout > 0 {
-			p.roster.Stalled(w.member, report)
-		}
-	})
-	return s
+// A stall is something that a worker should soon be done with. With neither a job nor
+// a hook, it is not reported.
+type stall struct {
+	job    *job // that was abandoned
+	hook   string
+	worker *workerWrapper
+	due    time.Duration
+	node   list.Node[*stall]
 }
 
-func (w *workerWrapper[In, Out]) endStall(s *stall) {
-	w.pool.mu.Lock()
-	defer w.pool.mu.Unlock()
-	s.timer.Stop()
-	s.report = nil
-	w.pool.roster.Recovered(w.member)
+func (w *workerWrapper) watchLocked(s *stall) {
+	e := w.engine
+	w.stall, s.worker, s.node.Value = s, w, s
+	s.due = later(e.nowLocked(), cmp.Or(e.cfg.stallTimeout, defaultStall))
+	e.watchdog.stalls.PushBack(&s.node)
+	e.wakeWatchdogLocked(s.due)
+}
+
+func (w *workerWrapper) unwatch() {
+	w.engine.lock()
+	defer w.engine.dispatchAndUnlock()
+	w.unwatchLocked()
+}
+
+func (w *workerWrapper) unwatchLocked() {
+	if w.stall != nil {
+		w.stall.node.Remove()
+		w.stall = nil
+		w.engine.roster.Recovered(w.member)
+	}
+}
+
+// wakeWatchdogLocked has the watchdog look around at the given moment, or sooner.
+func (e *engine) wakeWatchdogLocked(at time.Duration) {
+	d := &e.watchdog
+	if d.wakeAt != 0 && d.wakeAt <= at {
+		return
+	}
+	d.wakeAt = at
+	if d.timer == nil {
+		d.timer = time.AfterFunc(at-e.nowLocked(), e.patrol)
+	} else {
+		d.timer.Reset(at - e.nowLocked())
+	}
+}
+
+// stopWatchdogLocked is for a pool that has stopped. A worker that was written off may still stall in its Close.
+func (e *engine) stopWatchdogLocked() {
+	if d := &e.watchdog; d.wakeAt != 0 && d.stalls.Len() == 0 {
+		d.timer.Stop()
+		d.wakeAt = 0
+	}
+}
+
+// patrol is the watchdog's look around. Each check says when it must be made again.
+func (e *engine) patrol() {
+	e.lock()
+	defer e.dispatchAndUnlock()
+	d := &e.watchdog
+	d.wakeAt = 0
+	for node := range d.stalls.All() {
+		if s := node.Value; s.due > e.nowLocked() {
+			e.wakeWatchdogLocked(s.due)
+			break
+		}
+		node.Remove()
+		node.Value.worker.stalledLocked()
+	}
+	if d.watchesReady {
+		d.watchesReady = false
+		e.checkReadinessLocked()
+	}
+	e.checkWaitsLocked()
+}
+
+// stalledLocked reports the worker's stall, and under WithStallTimeout writes it off.
+func (w *workerWrapper) stalledLocked() {
+	e, s := w.engine, w.stall
+	err := fmt.Errorf("%s: %w", s.hook, ErrStalled)
+	switch {
+	case w.attempt != nil && w.attempt.firstBuild != nil:
+		tell(&w.attempt.firstBuild, err)
+		e.closeLocked()
+	case s.job != nil:
+		e.hooks.reportLater(&JobError{Input: s.job.task.input(), Err: ErrStalled})
+	case s.hook != "":
+		e.hooks.reportLater(err)
+	}
+	if e.cfg.stallTimeout == 0 {
+		e.roster.Hung(w.member)
+		return
+	}
+	if w.attempt != nil {
+		tell(&w.attempt.renewal, err)
+	}
+	e.roster.Stalled(w.member)
+}
+
+// writeOffLocked sees that nothing waits for a worker that the roster has written off.
+func (w *workerWrapper) writeOffLocked() {
+	if j := w.current.Load(); j != nil {
+		w.engine.backlog.Strand(&j.entry)
+	}
+	w.releaseTurnLocked()
+	if w.attempt != nil && w.attempt.unbuilt != nil {
+		startAllLocked(w.attempt.unbuilt)
+	}
+	w.giveBackLocked()
+	w.engine.unlistLocked(w)
+}
+
+// watchReadinessLocked is for work that has no worker. Ready runs after every job, so it is
+// too costly to watch each by default.
+func (e *engine) watchReadinessLocked() {
+	d := &e.watchdog
+	if !d.watchesReady && e.cfg.stallTimeout == 0 && (!d.readyReported || d.startsSeen != e.starts) {
+		d.allReadySince, d.readyReported = never, false
+		e.checkReadinessLocked()
+	}
+}
+
+func (e *engine) checkReadinessLocked() {
+	d, now := &e.watchdog, e.nowLocked()
+	if !e.backlog.Runnable() || len(e.workers) == 0 {
+		return
+	}
+	switch {
+	case !e.allInReadyLocked():
+		d.allReadySince = never
+	case d.allReadySince == never || d.startsSeen != e.starts:
+		d.allReadySince, d.startsSeen = now, e.starts
+	case now-d.allReadySince >= defaultStall:
+		d.readyReported = true
+		e.hooks.reportLater(errAllInReady)
+		return
+	}
+	d.watchesReady = true
+	e.wakeWatchdogLocked(now + readyLookEvery)
+}
+
+func (e *engine) allInReadyLocked() (some bool) {
+	for _, w := range e.workers {
+		switch {
+		case w.member.Phase() >= roster.Leaving || w.typed == nil:
+		case w.state.Load()&readying == 0:
+			return false
+		default:
+			some = true
+		}
+	}
+	return some
 }

@@ -14,7 +14,7 @@ const (
 	Failed                   // it returned an error or called runtime.Goexit, or no worker could be built
 	Panicked                 // it panicked
 	Cancelled                // its context or its batch ended, it timed out, or the pool gave it up while closing
-	Rejected                 // it was refused, with ErrOverloaded or ErrPoolNotRunning
+	Rejected                 // it was refused, with ErrOverloaded, ErrPoolNotRunning, ErrTooLarge or ErrDeadlock
 )
 
 var outcomeNames = [...]string{"succeeded", "failed", "panicked", "cancelled", "rejected"}
@@ -31,7 +31,7 @@ func (o Outcome) String() string {
 type JobInfo struct {
 	Outcome Outcome
 	Wait    time.Duration // from its arrival until it started, or ended without starting
-	Run     time.Duration // from its start until it returned or was abandoned; 0 if it never started
+	Run     time.Duration // from its start until it returned or was abandoned, though it may run on; 0 if it never started
 	Err     error         // nil if it succeeded
 	Lane    Lane          // zero without WithLanes
 }
@@ -54,7 +54,7 @@ type Stats struct {
 // Stats returns a snapshot, in which every result already delivered is counted.
 // It never waits for a job.
 func (p *PoolOf[In, Out]) Stats() Stats {
-	s, _ := p.survey()
+	s, _ := p.engine.survey()
 	return s
 }
 
@@ -62,32 +62,42 @@ func (p *PoolOf[In, Out]) Stats() Stats {
 // A job that runs on after its caller has given up is not counted. It never
 // waits for a job.
 func (p *PoolOf[In, Out]) QueueLength() int64 {
-	s, unsettled := p.survey()
+	s, unsettled := p.engine.survey()
 	return int64(s.Waiting) + int64(s.Queued) + int64(unsettled)
 }
 
-// survey also returns the number of workers whose jobs are not yet settled.
-func (p *PoolOf[In, Out]) survey() (s Stats, unsettled int) {
-	p.mu.Lock()
-	defer p.unlock()
-	f := p.census.take()
-	f.outcomes[Succeeded] += p.sprints.countLocked()
-	for outcome := range f.outcomes {
-		f.outcomes[outcome] += p.counts[outcome].Load()
-	}
-	unsettled = f.doing[assigned] + f.doing[running]
+// survey also returns the number of jobs that have a worker and are not yet settled.
+func (e *engine) survey() (s Stats, unsettled int) {
+	e.lock()
+	defer e.mu.Unlock()
 	s = Stats{
-		Size: p.roster.Size(), Workers: p.built, Replaced: p.roster.Replaced(),
-		Busy: unsettled + f.doing[abandoned] + f.doing[settling], Idle: f.doing[offered],
-		Waiting: p.backlog.Waiting(), Queued: p.backlog.Queued(), Abandoned: p.abandoned,
-		Succeeded: f.outcomes[Succeeded], Failed: f.outcomes[Failed], Panicked: f.outcomes[Panicked],
-		Cancelled: f.outcomes[Cancelled], Rejected: f.outcomes[Rejected],
+		Size: e.roster.Size(), Replaced: e.roster.Replaced(),
+		Waiting: e.backlog.Calls(), Queued: e.backlog.Queued(), Abandoned: e.abandoned,
+		Succeeded: e.counts[Succeeded].Load(), Failed: e.counts[Failed].Load(), Panicked: e.counts[Panicked].Load(),
+		Cancelled: e.counts[Cancelled].Load(), Rejected: e.counts[Rejected].Load(),
 	}
-	if p.scout != nil {
-		s.Idle++
+	for _, w := range e.workers {
+		s.Succeeded += w.succeeded.Load()
+		j := w.current.Load()
+		if j != nil && j.state.Load() != settled {
+			unsettled++
+		}
+		if w.turn != nil {
+			w.turn.addToLocked(&s)
+		}
+		switch {
+		case w.typed == nil || w.lender != nil:
+			continue
+		case j != nil:
+			s.Busy++
+		case w.state.Load()&offered != 0:
+			s.Idle++
+		}
+		s.Workers++
 	}
-	if p.recipe.shared != nil && p.cfg.idleTimeout == 0 { // a function is ready before it has a goroutine
-		s.Workers, s.Idle = s.Workers+p.roster.Vacant(), s.Idle+p.roster.Vacant()
+	if e.factory.isFunc() && e.cfg.idleTimeout == 0 { // a function is ready before it has a goroutine
+		s.Workers += e.roster.Vacant()
+		s.Idle += e.roster.Vacant()
 	}
 	return s, unsettled
 }

@@ -6,51 +6,15 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/tunny/tunny/internal/goroutine"
+	"github.com/tunny/tunny/internal/jobctx"
 	"github.com/tunny/tunny/internal/window"
 )
 
 var errSourceExited = errors.New("tunny: the source of a Stream called runtime.Goexit")
 
-// stream is one run of a Stream. The source's goroutine queues each job with a
-// slot of the window for its result, and the consumer reads the slots in order.
-type stream[In, Out any] struct {
-	batch[In, Out]
-	window *window.Window[streamed[Out]]
-
-	// These belong to the source's goroutine.
-	pace    window.Pace
-	refused error
-}
-
-// streamed is what the consumer finds in a slot.
-type streamed[Out any] struct {
-	reply[Out]
-	kind streamedKind
-}
-
-type streamedKind uint8
-
-const (
-	jobResult     streamedKind = iota
-	sourceError                // in an input's place
-	streamRefusal              // of a job, which ends the stream
-	sourceEnd                  // with the reason, if it crashed
-)
-
-// streamSlot is the owner of a streamed job. No failure stops the others: the
-// consumer sees to that, when it comes to one that is not the job's own.
-type streamSlot[In, Out any] window.Slot[streamed[Out]]
-
-func (*streamSlot[In, Out]) fail(in In, f failure) (bool, error) { return true, batchError(in, f) }
-
-func (s *streamSlot[In, Out]) deliver(_ int, r reply[Out]) {
-	(*window.Slot[streamed[Out]])(s).Fill(streamed[Out]{reply: r})
-}
-
 // Stream runs a job for each input that source yields, and yields the results
-// in the same order. It holds at most max(32, 8 × size) inputs and results, or up
-// to 1024 while they pass in well under a millisecond. See [WithReadAhead].
+// in the same order. It holds at most max(32, 8 × size) inputs and results, for the
+// pool's present size. See [WithReadAhead].
 //
 // A job's failure is yielded in its place as a [*JobError], and the stream goes
 // on. If ctx ends or the pool closes first, a bare ctx.Err() or
@@ -90,13 +54,13 @@ func (p *PoolOf[In, Out]) streamFrom(ctx context.Context, read func(*stream[In, 
 	mustHaveContext(ctx)
 	return func(yield func(Out, error) bool) {
 		err := ctx.Err()
-		if err == nil && isClosed(p.closing) {
+		if err == nil && isClosed(p.engine.closing) {
 			err = ErrPoolNotRunning
 		}
 		if err == nil {
-			s := &stream[In, Out]{window: p.newWindow(), pace: window.NewPace(p.GetSize(), p.cfg.readAhead, p.now())}
-			s.init(ctx, p)
-			s.watchCaller()
+			s := &stream[In, Out]{pool: p, window: window.New[streamed[Out]]()}
+			s.batch.init(jobctx.Inherit(ctx, jobctx.AsGiven), p.engine, false)
+			s.batch.watchCaller()
 			go s.produce(read)
 			err = s.consume(yield)
 		}
@@ -107,121 +71,176 @@ func (p *PoolOf[In, Out]) streamFrom(ctx context.Context, read func(*stream[In, 
 	}
 }
 
-func (p *PoolOf[In, Out]) newWindow() *window.Window[streamed[Out]] {
-	if w, ok := p.windows.Get().(*window.Window[streamed[Out]]); ok {
-		return w
-	}
-	return window.New[streamed[Out]]()
+// stream is one run of a Stream. The source's goroutine queues each job and puts its
+// future in the window, and the consumer waits for the futures in order.
+type stream[In, Out any] struct {
+	pool   *PoolOf[In, Out]
+	window *window.Window[streamed[Out]]
+	batch  batch
+	wait   *wait // the consumer's; nil unless the stream comes from one of the pool's jobs
+
+	readToEnd bool // the consumer has had every job's result
 }
 
-// consume yields the results, and returns the reason if they end early.
-func (s *stream[In, Out]) consume(yield func(Out, error) bool) error {
-	var item streamed[Out] // taken, and not yet yielded
-	ok := false
-	defer func() { s.end(item, ok) }()
-	for jobs := uint64(0); ; s.window.Release() {
-		item, ok = s.next(jobs)
-		_, failedAlone := item.err.(*JobError) //nolint:errorlint // ours, unwrapped
-		switch err := s.caller.Err(); {
-		case item.kind == sourceEnd:
-			if panicked, ok := errors.AsType[*PanicError](item.err); ok {
-				panic(panicked.Value)
-			}
-			return cmp.Or(item.err, err) // a source may end because ctx did
-		case err != nil:
-			return err
-		case !ok || item.err != nil && !failedAlone && item.kind != sourceError:
-			return ErrPoolNotRunning // with ctx alive, nothing else stops a stream
-		case item.kind == jobResult:
-			jobs++
-		}
-		if ok = false; !yield(item.out, item.err) {
-			return nil
-		}
-	}
+// streamed is a job's future, or else what the source gave.
+type streamed[Out any] struct {
+	future *Future[Out]
+	err    error // in an input's place; or the source's crash, if it has ended
+	isEnd  bool
 }
 
-// next waits for the next item, after the results of so many jobs. It gives up when
-// the caller's context ends, or when the pool has closed without accepting another.
-func (s *stream[In, Out]) next(jobs uint64) (streamed[Out], bool) {
-	p := s.pool
-	for closing := p.closing; ; {
-		if item, ok := s.window.Take(); ok {
-			return item, true
-		}
-		select {
-		case <-s.window.Filled():
-		case <-s.caller.Done():
-			return streamed[Out]{}, false
-		case <-closing:
-			p.mu.Lock()
-			accepted := s.waiting.Queued
-			p.mu.Unlock()
-			if jobs == accepted {
-				return s.window.Take()
-			}
-			closing = nil
-		}
-	}
-}
-
-// end waits for the stream's jobs, and discards the results that were not
-// yielded, beginning with item if ok.
-func (s *stream[In, Out]) end(item streamed[Out], ok bool) {
-	if ok && item.kind == sourceEnd { // so every slot has been filled and taken
-		s.wait(doNothing)
-		s.window.Reset()
-		s.pool.windows.Put(s.window)
-		return
-	}
-	s.abort(context.Canceled)
-	s.wait(doNothing)
-	if !ok {
-		item, ok = s.window.Take()
-	}
-	for ; ok && item.kind < streamRefusal; item, ok = s.window.Take() {
-		if item.err == nil {
-			s.pool.hooks.insiders.Run(func() { s.pool.discard(item.out) })
-		}
-	}
-}
-
-// produce is the source's goroutine. The slot that it holds is always the next to
-// be filled, by a job or with the end.
+// produce is the source's goroutine.
 func (s *stream[In, Out]) produce(read func(*stream[In, Out])) {
-	goroutine.GrowStack()
-	last := streamed[Out]{kind: sourceEnd}
-	defer func() { s.window.Peek().Fill(last) }()
+	end := streamed[Out]{isEnd: true}
+	defer func() { s.window.Push(end) }()
 	guard(func() error {
-		if read(s); s.refused != nil {
-			last.kind, last.err = streamRefusal, s.refused
-		}
+		read(s)
 		return nil
 	}, func(err error) {
-		if last.err = errSourceExited; isPanic(err) {
-			last.err = err
-			s.pool.hooks.reportFrom("Stream source", err)
+		end.err = errSourceExited
+		if isPanic(err) {
+			end.err = err
+			s.pool.engine.hooks.reportFrom("Stream source", err)
 		}
 	})
 }
 
 // put passes on what the source has yielded, and reports whether to read more.
 // It returns once there is room for that.
-func (s *stream[In, Out]) put(in In, err error) bool {
-	slot := s.window.Peek()
-	if err == nil {
-		s.refused = s.pool.enqueue(s.ctx, &job[In, Out]{s.terms((*streamSlot[In, Out])(slot)), in}, nil, waitForRoom)
-	} else if s.refused = s.ctx.Err(); s.refused == nil {
-		slot.Fill(streamed[Out]{reply[Out]{err: err}, sourceError})
+func (s *stream[In, Out]) put(in In, sourceErr error) bool {
+	if sourceErr != nil {
+		s.window.Push(streamed[Out]{err: sourceErr})
+		return s.awaitRoom()
 	}
-	if s.refused != nil {
-		return false
+	t, f := s.pool.newQueuedTask(s.batch.ctx, in), new(Future[Out])
+	t.future = f
+	s.batch.add(&t.job)
+	s.window.Push(streamed[Out]{future: f}) // first, so that the consumer misses no job that is accepted
+	if err := s.pool.engine.enqueue(s.batch.ctx, &t.job, waitForRoom); err != nil {
+		var none Out
+		f.settle(none, err)
+		if !failedAlone(err) {
+			return false
+		}
 	}
-	if s.window.Advance()%window.PaceEvery == 0 {
-		s.pace.Passed(s.pool.now())
+	return s.awaitRoom()
+}
+
+func failedAlone(err error) bool {
+	_, ok := err.(*JobError) //nolint:errorlint // ours, unwrapped
+	return ok
+}
+
+// awaitRoom reports false if the stream ends first.
+func (s *stream[In, Out]) awaitRoom() bool {
+	for e := s.pool.engine; !s.batch.stopped.Load(); {
+		size := e.size.Load()
+		workers := min(size.n, maxBuilt)
+		limit := cmp.Or(e.cfg.readAhead, max(32, 8*workers))
+		// To be woken less often it waits for more room, but leaves each worker two jobs.
+		freed := s.window.Full(limit, max(1, (limit-2*workers)/2))
+		if freed == nil {
+			return true
+		}
+		select {
+		case <-freed:
+		case <-size.changed:
+		case <-s.batch.life.Done():
+			return false
+		}
 	}
-	if limit, step := s.pace.Limit(); !s.window.AwaitRoom(s.ctx, limit, step) {
-		s.refused = s.ctx.Err()
+	return false
+}
+
+// consume yields the results, and returns the reason if they end early.
+func (s *stream[In, Out]) consume(yield func(Out, error) bool) error {
+	s.wait = s.batch.newWait()
+	defer s.end()
+	for {
+		item, ok := s.next()
+		var out Out
+		err := item.err
+		if ok && item.future != nil {
+			out, err = item.future.out, item.future.err
+		}
+		switch left := s.batch.ctx.Err(); {
+		case item.isEnd:
+			s.readToEnd = true
+			if panicked, ok := errors.AsType[*PanicError](err); ok {
+				panic(panicked.Value)
+			}
+			return cmp.Or(err, left, s.stoppedBy()) // a source may end because ctx did
+		case left != nil:
+			return left
+		case !ok || item.future != nil && err != nil && !failedAlone(err):
+			return cmp.Or(s.stoppedBy(), ErrPoolNotRunning)
+		}
+		s.window.Pop()
+		if !yield(out, err) {
+			return nil
+		}
 	}
-	return s.refused == nil
+}
+
+// stoppedBy returns the reason why the pool has stopped the stream, or nil if it has not.
+func (s *stream[In, Out]) stoppedBy() error {
+	switch {
+	case !s.batch.stopped.Load():
+		return nil
+	case s.batch.failure() == ErrDeadlock: //nolint:errorlint // ours, unwrapped
+		return ErrDeadlock
+	}
+	return ErrPoolNotRunning
+}
+
+// next waits for the first item, and for its future. It gives up when the caller's context
+// ends, or when the pool has closed without accepting another.
+func (s *stream[In, Out]) next() (item streamed[Out], ok bool) {
+	item, pushed := s.window.Front()
+	if pushed == nil && (item.future == nil || item.future.isSettled()) {
+		return item, true
+	}
+	e, left := s.pool.engine, s.batch.ctx.Done()
+	if s.wait != nil {
+		e.beginWait(s.wait)
+		defer e.endWait(s.wait)
+	}
+	for closed := false; pushed != nil; item, pushed = s.window.Front() {
+		if closed {
+			return item, false
+		}
+		select {
+		case <-pushed:
+		case <-left:
+			return item, false
+		case <-e.closing:
+			closed = true
+		}
+	}
+	if item.future == nil || item.future.isSettled() {
+		return item, true
+	}
+	s.window.WakeProducer() // workers need not idle behind a slow job
+	select {
+	case <-item.future.channel():
+		return item, true
+	case <-left:
+		return item, false
+	}
+}
+
+// end waits for the stream's jobs, and discards the results that were not yielded.
+func (s *stream[In, Out]) end() {
+	if !s.readToEnd {
+		s.batch.stop(context.Canceled)
+	}
+	s.pool.engine.lock()
+	_ = s.batch.waitAndUnlock(s.wait, nil) // the consumer has had the reason
+	var unread []Out
+	for _, item := range s.window.Close() {
+		if f := item.future; f != nil && f.isSettled() && f.err == nil {
+			unread = append(unread, f.out)
+		}
+	}
+	s.pool.discardAll(unread)
 }

@@ -19,8 +19,9 @@ import (
 type WorkerOf[In, Out any] interface {
 	// Process runs a job. The context has the caller's values, deadline and pprof
 	// labels. It ends when the caller's does, or when Shutdown runs out of time, so
-	// a result may go on depending on it. But it ends with a batch, and under
-	// [WithJobTimeout] when Process returns.
+	// a result may go on depending on it. But it ends with a batch, under
+	// [WithJobTimeout] when Process returns, and, if the caller's can be cancelled,
+	// when the closed pool's last job has returned.
 	//
 	// The worker is replaced after a panic, an error that wraps [ErrWorkerBroken],
 	// or any error once the context has ended (see [WithReuseAfterCancel]).
@@ -40,19 +41,36 @@ func NewOf[In, Out any, W WorkerOf[In, Out]](n int, ctor func(context.Context) (
 	if err := checkHooks(reflect.TypeFor[W]()); err != nil {
 		return nil, err
 	}
-	p := newPool(n, recipe[In, Out]{
-		ctor: func(ctx context.Context) (WorkerOf[In, Out], error) {
-			worker, err := ctor(ctx)
-			if err == nil {
-				err = checkWorker(reflect.ValueOf(worker))
-			}
-			return worker, err
-		},
-	}, opts)
-	if err := p.startAndWait(); err != nil {
+	build := func(ctx context.Context, w *workerWrapper) (builtWorker, error) {
+		worker, err := ctor(ctx)
+		if err == nil {
+			err = checkWorker(reflect.ValueOf(worker))
+		}
+		if err != nil {
+			return builtWorker{}, err
+		}
+		return builtWorker{typed: &typedWorker[In, Out]{worker.Process, w}, hooks: worker}, nil
+	}
+	p := newPool[In, Out](n, workerFactory{build: build}, opts)
+	if err := p.engine.buildFirstWorkers(); err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+// A typedWorker is what a task needs of its worker, whatever kind that is.
+type typedWorker[In, Out any] struct {
+	process closureWorker[In, Out]
+	wrapper *workerWrapper // nil unless Renew can replace it
+}
+
+// Process and Outdated are for package intercept.
+func (t *typedWorker[In, Out]) Process(ctx context.Context, in In) (Out, error) {
+	return t.process(ctx, in)
+}
+
+func (t *typedWorker[In, Out]) Outdated() bool {
+	return t.wrapper != nil && t.wrapper.state.Load()&recalled != 0
 }
 
 // checkWorker looks at what was built, which an interface hides until then.

@@ -5,290 +5,300 @@ import (
 	"errors"
 	"runtime"
 	"runtime/pprof"
+	"sync/atomic"
 	"time"
 
-	"github.com/tunny/tunny/internal/alarm"
-	"github.com/tunny/tunny/internal/intercept"
 	"github.com/tunny/tunny/internal/jobctx"
+	"github.com/tunny/tunny/internal/list"
 )
 
-// workRequest is a worker's offer to run one job. Whoever takes it must put a job
-// in its slot and send that on jobChan, and then gets one result on retChan.
-type workRequest[In, Out any] struct {
-	slot    *job[In, Out]      // saves a copy of the payload, and an allocation
-	jobChan chan *job[In, Out] // has room for a job and a bell, so the sender never parks
-	retChan replyChan[In, Out]
-	worker  *workerWrapper[In, Out]
+// workRequest is a worker's offer to run one job. Whoever takes it holds the worker, and must
+// send it a step on jobChan. A call then gets one result on retChan.
+type workRequest struct {
+	jobChan chan step // has room for one, so the sender never parks
+	retChan chan result
+	worker  *workerWrapper
 }
 
-// workerWrapper runs one worker on one goroutine, from its constructor to its
-// Close. A replacement gets a new wrapper.
-type workerWrapper[In, Out any] struct {
-	pool    *PoolOf[In, Out]
-	worker  WorkerOf[In, Out]
-	process closureWorker[In, Out] // the worker's Process
-	request workRequest[In, Out]
-
-	state workerState
-
-	// These belong to whoever holds the worker: the caller that took its offer,
-	// and then the goroutine that runs the job. See inspectLocked for the exception.
-	job          job[In, Out]
-	sprinting    *job[In, Out] // the one that it is on instead, if that is still in the queue
-	otherRetChan replyChan[In, Out]
-	started      time.Duration   // only if jobs are timed
-	deadline     time.Duration   // the earlier of the call's and the job timeout
-	timeout      *jobctx.Bounded // the job's context, under WithJobTimeout
-	alarm        *alarm.Alarm    // made for the first job with a deadline
-
-	life
-	assignment[In, Out]
+// A step is what a worker's goroutine does next.
+type step struct {
+	action action
+	job    *job
 }
 
-// step is what a worker's goroutine does next.
-type step uint8
+type action uint8
 
 const (
-	runJob   step = iota // run w.job
-	getReady             // run Ready, and then find work
-	awaitJob             // receive from jobChan
+	awaitJob action = iota // receive a step from jobChan
+	runJob
+	getReady // run Ready, and then find work
 	leave
 )
 
+// The bits of a worker's state.
+const (
+	offered  = 1 << iota // anyone may claim the worker
+	listed               // its workRequest is on reqChan, or it is in the engine's spare list
+	readying             // it is in Ready, or about to be
+	recalled             // it must come to the lock, and may not be offered
+)
+
+// workerWrapper runs one worker on one goroutine, from its constructor to its
+// Close. A replacement gets a new wrapper.
+type workerWrapper struct {
+	engine    *engine
+	request   workRequest
+	state     atomic.Uint32
+	current   atomic.Pointer[job] // from when it is given a job until it has let go of it
+	succeeded atomic.Uint64       // here, so that uncontended calls share no counter
+
+	// These belong to whoever holds the worker.
+	typed        any // a *typedWorker[In, Out]
+	otherRetChan chan result
+	jobCtx       *jobctx.Context // while a typed job runs
+	owner        jobctx.Owner
+	mustYield    bool
+
+	lifecycle
+
+	// The engine's lock guards these.
+	inSpare   list.Node[*workerWrapper]
+	abandoned bool      // its job is settled, and runs on
+	turn      *mapItems // nil unless its job is a Map's
+	family    *family   // nil unless its job has waited for children
+	lender    *family   // nil unless it runs in a lent place
+}
+
 // serve runs jobs until the worker must leave.
-func (w *workerWrapper[In, Out]) serve(next step) {
-	for next != leave {
-		switch next {
+func (w *workerWrapper) serve(next step) {
+	for {
+		switch next.action {
+		case awaitJob:
+			next = <-w.request.jobChan
 		case runJob:
-			if w.ticket.Yield {
-				w.ticket.Yield = false
-				runtime.Gosched()
-			}
-			next = w.runJob(new(result[Out]))
+			w.yieldUnderOverload()
+			next = w.runJob(next.job)
 		case getReady:
 			next = w.getReady()
-		default:
-			if j := <-w.request.jobChan; j != nil {
-				next = j.step
-			} else {
-				next = w.answerBell()
-			}
+		case leave:
+			return
 		}
 	}
 }
 
-// runJob runs w.job and sees that it is settled, whatever its kind and however
-// it ends. It leaves the result in r.
-func (w *workerWrapper[In, Out]) runJob(r *result[Out]) (next step) {
-	ctx, err := w.begin()
-	if err != nil {
-		r.fail(failure{Cancelled, err})
-		w.ticket.Unstarted()
-		return w.pool.settle(&w.job, r, w)
+// yieldUnderOverload lets the callers that have been answered run. Workers that go straight
+// from one long job to the next would keep them from a CPU until they were too late.
+func (w *workerWrapper) yieldUnderOverload() {
+	if w.mustYield {
+		w.mustYield = false
+		runtime.Gosched()
 	}
-	r.ran, r.started = true, w.started
+}
+
+// runJob is the one place where a job runs. It sees that j is settled, however it ends.
+func (w *workerWrapper) runJob(j *job) (next step) {
+	e := w.engine
+	if r := e.unwanted(j, pending); r.err != nil {
+		e.cancel(j, r)
+	} else if e.timesJobs {
+		e.startClock(j)
+	}
+	// A cancel that comes before this finds the job pending, and it never starts.
+	if !j.state.CompareAndSwap(pending, running) {
+		w.awaitCancel(j)
+		return w.moveOn(j, false)
+	}
 	w.jobsRun++
 
 	returned := false
 	defer func() {
 		if !returned {
 			w.broken = true
-			r.fail(crash(recover()))
-			next = w.finish(r)
+			next = w.finish(j, crash(recover()))
 		}
 	}()
-	if !w.job.inline {
-		pprof.SetGoroutineLabels(w.job.labels())
+	if !j.inline {
+		pprof.SetGoroutineLabels(j.ctx)
 	}
-	if late, ok := w.job.ctx.(*intercept.Context[In, Out]); ok && w.job.call {
-		r.out, r.err = late.Job.Run(ctx, w.worker, w.pool.discardHook())
-	} else {
-		r.out, r.err = w.process(ctx, w.job.in)
-	}
-	if w.sprints {
-		w.sprint(r)
-	}
+	r := result{returned: true}
+	r.err = j.task.run(w.contextFor(j), w)
 	if r.err != nil { // whose methods are user code too
 		r.outcome, w.broken = Failed, errors.Is(r.err, ErrWorkerBroken)
 	}
-	// A job that saw its context end may have returned early, ahead of whoever is
-	// about to abandon it. That must not pass for its answer.
-	if err := w.expired(); err != nil {
-		w.abandonEnded(err)
-	} else if r.err != nil {
-		r.cutShort = w.missedDeadline()
-	}
-	if returned = true; w.job.plain && r.err == nil && w.fit() {
-		return w.answer(r)
-	}
-	return w.finish(r)
+	returned = true
+	return w.finish(j, r)
 }
 
-// begin marks the job as running and returns its context, or returns the reason
-// why it must not start.
-func (w *workerWrapper[In, Out]) begin() (ctx context.Context, err error) {
-	j := &w.job
-	ctx, w.deadline = j.ctx, j.deadline
-	if j.context >= callersContext || j.deadline != never || w.pool.timesJobs {
-		if ctx, err = w.applyTerms(); err != nil {
-			w.state.set(settling)
-			return nil, err
+func (w *workerWrapper) contextFor(j *job) context.Context {
+	if w.engine.factory.classic { // which never looks at it
+		return j.ctx
+	}
+	w.jobCtx = jobctx.New(&w.owner, j.ctx, j.life())
+	return w.jobCtx
+}
+
+// finish settles a job that has ended with r, unless a cancel was first.
+func (w *workerWrapper) finish(j *job, r result) step {
+	e := w.engine
+	if w.jobCtx != nil {
+		if w.jobCtx.Returned() {
+			j.hadChildren = true
 		}
+		w.jobCtx = nil
+	}
+	// A job that saw its context end may have returned early, ahead of whoever is about
+	// to cancel it. That must not pass for its answer.
+	if late := e.unwanted(j, running); late.err != nil {
+		late.afterReturn = true
+		e.cancel(j, late)
 	}
 
-	// A cancel from here on finds the job and abandons it. One that came a moment
-	// ago found nothing, so look again. A job that is abandoned already must run,
-	// since Interrupt is only ever called for a job that reaches Process.
-	w.state.set(running)
-	if err := w.cancelled(); err != nil && w.stopRunning(Cancelled) {
-		return nil, err
+	// This swap decides the race with a cancel.
+	if j.state.Swap(settled) == settled {
+		w.awaitCancel(j)
+		w.dropResult(j, r)
+		return w.moveOn(j, true)
 	}
-	if w.deadline != never {
-		w.abandonAt(w.deadline)
+	if r.err != nil && j.missedDeadline() {
+		j.callerLeft = true
+		w.noteCutShort(j)
 	}
-	return ctx, nil
-}
+	r = e.settle(j, r, w)
 
-// applyTerms is the part of begin for a job that is timed, or whose caller can leave.
-func (w *workerWrapper[In, Out]) applyTerms() (context.Context, error) {
-	p, j := w.pool, &w.job
-	if err := w.cancelled(); err != nil {
-		return nil, err
+	// A caller that may come straight back must find the worker free, or it would be refused,
+	// or have another built. Any other result must be in before its batch is seen to end.
+	task := j.task
+	if !j.awaited {
+		task.deliver(r)
+		return w.moveOn(j, true)
 	}
-	if w.ticket.Held() && j.deadline != never && j.deadline <= p.now() { // it waited, and its turn beat its timer
-		return nil, ErrJobTimedOut
-	}
-	if p.timesJobs {
-		w.startClock()
-	}
-	if w.timeout != nil {
-		return w.timeout, nil
-	}
-	return p.contextFor(&j.terms), nil
-}
-
-// cancelled returns the reason why nobody wants the job any more, if so.
-func (w *workerWrapper[In, Out]) cancelled() error {
-	if w.pool.halted.Load() {
-		return ErrPoolNotRunning
-	}
-	return w.currentJob().err()
-}
-
-// answer is the quick way to finish, for a plain call that has succeeded. With no
-// hook to run and no ticket to hand back, it frees the worker and sends the result.
-func (w *workerWrapper[In, Out]) answer(r *result[Out]) (next step) {
-	activity := settling
-	if w.readier != nil {
-		activity = readying // now, which saves an atomic operation
-	}
-	if !w.state.move(running, activity+oneSuccess) {
-		return w.finish(r)
-	}
-	retChan := w.request.retChan
-	w.pool.calls.add(-1)
-	if w.forgetJob(); w.readier != nil {
-		next = w.prepareToGetReady()
-	} else {
-		next = w.findWork()
-	}
-	retChan <- r.reply
+	next := w.letGo(j, true)
+	task.deliver(r) // which gives a call back to its caller
+	task.release()
 	return next
 }
 
-// finish settles a job that has run, unless it was abandoned first.
-func (w *workerWrapper[In, Out]) finish(r *result[Out]) step {
-	if !w.stopRunning(r.outcome) {
-		return w.finishAbandoned(r)
+// dropResult disposes of a result that came too late.
+func (w *workerWrapper) dropResult(j *job, r result) {
+	switch r.outcome {
+	case Succeeded:
+		j.task.discard()
+	case Panicked:
+		w.engine.hooks.report(r.err)
+	default:
+		w.noteCutShort(j)
 	}
-	if w.sprints {
-		w.catchUp()
-	}
-	if r.cutShort {
-		w.noteCutShort()
-		w.ticket.CallerLeft()
-	}
-	return w.pool.settle(&w.job, r, w)
 }
 
-// moveOn lets go of a job that is settled, and finds the worker's next step.
-// After it, w may be another caller's.
-func (w *workerWrapper[In, Out]) moveOn(ran bool) step {
-	if w.timeout != nil {
-		w.timeout.Finish()
-		w.timeout = nil
+// missedDeadline finds a job that gave up by a deadline copied from its context,
+// such as a connection's, just before the context itself noticed.
+func (j *job) missedDeadline() bool {
+	deadline, ok := j.ctx.Deadline()
+	return ok && time.Until(deadline) <= 0
+}
+
+// moveOn is letGo for a job whose result has been delivered.
+func (w *workerWrapper) moveOn(j *job, ran bool) step {
+	next := w.letGo(j, ran)
+	j.task.release()
+	return next
+}
+
+// letGo frees the worker of a settled job, and finds its next step. After it, w may be
+// another caller's. While nothing waits, it touches only the worker's own memory.
+func (w *workerWrapper) letGo(j *job, ran bool) step {
+	if j.timeout != nil {
+		j.timeout.finish()
 	}
-	mustGetReady := w.readier != nil && ran && w.fit()
-	if !mustGetReady && w.continueStreak() {
-		return runJob
+	if j.ctx != context.Background() && !j.inline {
+		pprof.SetGoroutineLabels(context.Background())
 	}
-	w.forgetJob()
-	if mustGetReady {
+	if j.tookOffer && !j.inline {
+		w.switchRetChan()
+	}
+	j.ran = ran
+	if !j.entry.Started() && !j.hadChildren { // so the engine has no record of it
+		w.current.Store(nil)
+	}
+	if ran && w.readier != nil && w.reusable() {
 		return w.prepareToGetReady()
 	}
 	return w.findWork()
 }
 
-// forgetJob leaves nothing of the job with the worker, or in the way of the next caller.
-func (w *workerWrapper[In, Out]) forgetJob() {
-	if w.job.call && !w.ticket.Held() { // it took the offer
-		w.pool.hints.leave(w)
-		if !w.job.inline {
-			w.switchRetChan()
-		}
-	}
-	if w.job.context != noContext && !w.job.inline {
-		pprof.SetGoroutineLabels(context.Background())
-	}
-	w.job = job[In, Out]{}
-}
-
 // switchRetChan lets the next offer go out before this call's result: its taker
 // gets the other of two channels, and so cannot read that result. Two are enough,
 // since they are unbuffered.
-func (w *workerWrapper[In, Out]) switchRetChan() {
+func (w *workerWrapper) switchRetChan() {
 	if w.otherRetChan == nil {
-		w.otherRetChan = make(replyChan[In, Out])
+		w.otherRetChan = make(chan result)
 	}
 	w.request.retChan, w.otherRetChan = w.otherRetChan, w.request.retChan
 }
 
-// findWork offers the worker, or gives it a job that waits. While nothing waits,
-// it touches only the worker's own memory.
-func (w *workerWrapper[In, Out]) findWork() step {
-	p := w.pool
-	if p.alerts.Load() == 0 && w.fit() && !w.ticket.Held() {
-		offered, overflowed := w.offer()
+// findWork offers the worker, or gives it a job that waits.
+func (w *workerWrapper) findWork() step {
+	e := w.engine
+	if e.slowPath.Load() == 0 && w.current.Load() == nil && w.reusable() {
+		isOffered, overflowed := w.offer()
 		if overflowed {
-			p.listAsSpare(w)
+			e.listAsSpare(w)
 		}
-		// Whoever raises an alert then looks for offers, and this does the reverse, so
-		// one of the two sees the other.
-		if offered && (p.alerts.Load() == 0 || !w.claim(withPool)) {
-			return awaitJob
+		// Whoever turns the slow path on then looks for offers, and this does the reverse,
+		// so one of the two sees the other.
+		if isOffered && (e.slowPath.Load() == 0 || !w.claim(0)) {
+			return step{action: awaitJob}
 		}
 	}
-	p.mu.Lock()
-	next := w.dispatchLocked()
-	p.unlock()
+	e.lock()
+	next := w.nextStepLocked()
+	e.dispatchAndUnlock()
 	return next
 }
 
-// offer puts the worker's workRequest on reqChan, unless it stands there still.
-// It fails if the worker is summoned. If reqChan overflows, the caller must list
-// the worker as spare.
-func (w *workerWrapper[In, Out]) offer() (ok, overflowed bool) {
-	w.pool.idle.add(1)
-	ok, wasListed := w.state.offer()
+// offer puts the worker's workRequest on reqChan, unless it stands there still. It fails if
+// the worker is recalled. If reqChan overflows, the caller must list the worker as spare.
+func (w *workerWrapper) offer() (ok, overflowed bool) {
+	w.engine.idle.add(1)
+	old := w.state.Load()
+	for old&recalled == 0 && !w.state.CompareAndSwap(old, offered|listed) {
+		old = w.state.Load()
+	}
 	switch {
-	case !ok:
-		w.pool.idle.add(-1)
-	case !wasListed:
+	case old&recalled != 0:
+		w.engine.idle.add(-1)
+		return false, false
+	case old&listed != 0:
+		return true, false
+	}
+	select {
+	case w.engine.reqChan <- &w.request:
+		return true, false
+	default:
+		return true, true
+	}
+}
+
+// claim takes the worker's offer if it stands. It clears the given bits in any case.
+func (w *workerWrapper) claim(bits uint32) bool {
+	if w.state.And(^(offered|bits))&offered == 0 {
+		return false
+	}
+	w.engine.idle.add(-1)
+	return true
+}
+
+// receiveOffer claims the first worker on reqChan that nobody else has, or returns nil.
+// Those that it skips will offer again.
+func (e *engine) receiveOffer() *workerWrapper {
+	for {
 		select {
-		case w.pool.reqChan <- &w.request:
+		case req := <-e.reqChan:
+			if req.worker.claim(listed) {
+				return req.worker
+			}
 		default:
-			overflowed = true
+			return nil
 		}
 	}
-	return ok, overflowed
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/tunny/tunny"
-	"github.com/tunny/tunny/internal/backlog"
 	"github.com/tunny/tunny/internal/intercept"
+	"github.com/tunny/tunny/internal/overload"
 )
 
 // batch is one call of the pool's Process. It is opened empty, filled once it has
@@ -28,7 +28,7 @@ type batch[In, Out any] struct {
 	calls   []*call[In, Out]
 	lone    [1]*call[In, Out] // spares a batch of one an allocation
 	callers int               // who have not left
-	sample  *backlog.Ending   // see drawSample
+	sample  *overload.Sample  // see drawSample
 	discard func([]Out)       // the pool's, or nil
 	partial []Out             // see keepPartial
 }
@@ -122,12 +122,13 @@ func (t *batch[In, Out]) takeLocked(limit int) {
 	b := t.batcher
 	b.open = nil
 	var now time.Duration
-	if b.line.NeedsTime() {
+	if b.detector.Remembers() {
 		now = b.now()
 	}
+	overloaded := b.detector.Active(now)
 	t.calls = slices.Grow(t.lone[:0], min(limit, b.line.Len()))
 	for len(t.calls) < limit && b.line.Len() > 0 {
-		if c := b.line.Pop(now).Value; !c.cancelled() {
+		if c := b.popLocked(overloaded, now); !c.cancelled() {
 			c.batch, t.calls = t, append(t.calls, c)
 		}
 	}

@@ -3,7 +3,7 @@ package microbatch
 import (
 	"context"
 
-	"github.com/tunny/tunny/internal/backlog"
+	"github.com/tunny/tunny/internal/overload"
 )
 
 // call is one caller's item, from Process until its answer.
@@ -12,7 +12,7 @@ type call[In, Out any] struct {
 	done <-chan struct{} // of the caller's context
 
 	// The Batcher's lock guards these.
-	place   backlog.Call[*call[In, Out]]
+	place   overload.Place[*call[In, Out]]
 	batch   *batch[In, Out] // that took it
 	left    bool            // its caller has left that batch
 	sampled bool            // it is that batch's sample
@@ -31,7 +31,7 @@ func (b *Batcher[In, Out]) newCall(ctx context.Context, in In) *call[In, Out] {
 	c.in, c.done = in, ctx.Done()
 	c.place.Cancellable = c.done != nil
 	if c.place.Cancellable {
-		c.place.Arrived, c.place.Deadline = b.now(), backlog.Never
+		c.place.Arrived, c.place.Deadline = b.now(), overload.Never
 		if deadline, ok := ctx.Deadline(); ok {
 			c.place.Deadline = deadline.Sub(b.epoch)
 		}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/tunny/tunny"
-	"github.com/tunny/tunny/internal/backlog"
+	"github.com/tunny/tunny/internal/overload"
 )
 
 // Batcher runs single items on a pool whose jobs take slices. It is a
@@ -31,10 +31,11 @@ type Batcher[In, Out any] struct {
 	// While calls are in line, one empty batch waits in the pool on their behalf,
 	// and the worker that gets it fills it. If the pool had no room for it, the
 	// next running batch to end opens another.
-	mu      sync.Mutex
-	line    backlog.Line[*call[In, Out]]
-	open    *batch[In, Out]
-	running int // batches filled and not yet ended
+	mu       sync.Mutex
+	line     overload.Line[*call[In, Out]]
+	detector overload.Detector
+	open     *batch[In, Out]
+	running  int // batches filled and not yet ended
 }
 
 // New returns a Batcher that gives pool up to maxBatch items in each job. It
@@ -111,7 +112,9 @@ func (b *Batcher[In, Out]) leave(c *call[In, Out]) (left bool) {
 	var unwanted *batch[In, Out]
 	switch taken := c.batch; {
 	case c.place.Waiting():
-		if b.line.Remove(&c.place); b.line.Len() == 0 {
+		b.line.Remove(&c.place)
+		b.detector.Count(false, b.line.Len() == 0)
+		if b.line.Len() == 0 {
 			unwanted, b.open = b.open, nil
 		}
 	case taken == nil: // a worker saw first that the caller had gone

@@ -1,339 +1,352 @@
 // Package backlog holds all that waits in a pool, and gives the only answer to
-// "who runs next?".
+// "who runs next?". It chooses in four steps:
 //
-// Work waits in lanes, and in a lane as one of three classes: blocking calls,
-// queued jobs and batches. Next picks a lane, then a class, then a job:
+//	lane    the highest priority, then the fair share (lanes.go, fair.go)
+//	class   calls, the queue or Maps, by the fair share (lane.go)
+//	entry   the oldest that is not too late (late.go); among Maps, the fair share (maps.go)
+//	budget  that entry if it fits, or else the next in turn (budget.go)
 //
-//	lane   the highest priority, then the fair share (lanes.go, rota.go), unless too late (crowd.go)
-//	class  the fair share; under a Limit of 1, the order of acceptance (lane.go)
-//	call   the oldest that is not too late to finish (line.go, overload.go)
-//	queue  the oldest (queue.go)
-//	batch  the fair share; under overload, one that has begun (batch.go, solo.go)
-//
-// The fair share goes to whoever has the fewest jobs running, and then to
-// whoever has had the least time.
-//
-// The caller guards a Backlog with a lock, which only [Ticket.Continue] and the
-// methods that say so do without. J is a job, and W what the caller keeps with
-// a Waiter.
+// An entry goes from Push, through Next, to End and Release, or from Push to Remove.
+// The caller guards a Backlog with a lock. T is what an entry stands for.
 package backlog
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/overload"
 )
 
 // Lane says where a job waits.
 type Lane struct {
-	Key             string
-	Priority, Limit int
+	Key                     string
+	Priority, Limit, Weight int
 }
 
+// A Class is a kind of work. The classes of a lane share its workers by time.
+type Class uint8
+
+// The classes.
+const (
+	Calls Class = iota
+	Queue
+	Maps
+	classCount
+)
+
+// An Entry is a job's record, or that of a Map's items in one lane. It belongs to the
+// caller, who sets the exported fields before Push.
+type Entry[T any] struct {
+	place overload.Place[*Entry[T]]
+	Value T
+	Class Class
+	state state
+	lane  *lane[T] // from Push until Remove or Release
+	order uint64   // of arrival
+
+	Batch   *Batch[T] // nil unless it is in one
+	Map     *Map[T]   // nil unless it is a Map's, or an item that came from that
+	Lane    *Lane     // nil without Config.Lanes
+	Cost    int64     // for a Map's, that of its next item
+	blocked *list.Node[*Entry[T]]
+	inBatch list.Node[*Entry[T]]
+
+	inCrowd, callerLeft, stranded bool
+	usesLimit, usesBudget         bool            // false while it stands in for its parent
+	passed                        *reservation[T] // that it started ahead of
+	started, left                 time.Duration
+}
+
+type state uint8
+
+const (
+	outside state = iota
+	inLine
+	chosen // it has had its turn, and may have to wait for the budget
+	running
+	ended // but it still counts against its Limit and the budget
+)
+
+// Waiting reports whether e has been pushed, and neither started nor removed.
+func (e *Entry[T]) Waiting() bool { return e.state == inLine || e.state == chosen }
+
+// Started reports whether e came from Next or StartEarly, and has yet to be released.
+func (e *Entry[T]) Started() bool { return e.state >= running }
+
 // Config is the policy of a Backlog.
-type Config struct {
+type Config[T any] struct {
 	QueueSize, MaxWaiting int
-	Lanes                 bool // if not, every Lane is taken for the same one
-	Strict                bool // no call or batch is passed over
-	Shedding              bool // a call with a deadline that is passed over is released
+	Budget                int64 // 0 for none
+	Lanes                 bool  // if not, there is one lane
 	Now                   func() time.Duration
+
+	// Accepted is told of a blocked entry that has got room, or has started.
+	Accepted func(T)
+	// Shed, unless it is nil, must Remove a call that is too near its deadline.
+	Shed func(T)
 }
 
 // Backlog is the work that waits for a worker. Init prepares it.
-type Backlog[J, W any] struct {
-	rival atomic.Int32
-	_     [64]byte // streaks read rival for every job, and producers write the rest
-
-	cfg   Config
-	only  lane[J, W]     // without Config.Lanes
-	lanes *laneSet[J, W] // with it
-	solo  solo[J, W]
-
-	counts            // of all lanes
+type Backlog[T any] struct {
+	runnable          int // jobs that are in line, and within their Limit
+	calls, queued     int // accepted jobs that wait; queued includes the items of Maps
 	running, stranded int
-	accepted          uint64        // numbers the work in order of acceptance
-	now               time.Duration // or unread
+	arrivals          uint64
 
-	released  list.List[*Waiter[J, W]]
-	full      list.List[*lane[J, W]]   // those with blocked producers
-	waking    int                      // producers that were released and have yet to Resume
-	streaks   list.List[*Ticket[J, W]] // those that may have taken a batch's items unseen
-	spareRuns list.List[*run[J, W]]
+	only      lane[T]     // without Config.Lanes
+	onlyLevel level[T]    // and its priority
+	lanes     *laneSet[T] // with it
+	budget    budget[T]
+	cfg       Config[T]
 }
-
-// counts is what waits. Queued jobs and items may include some that a streak
-// has taken since they were last counted.
-type counts struct{ calls, queued, blocked, items int }
-
-func (c *counts) total() int { return c.calls + c.queued + c.blocked + c.items }
-
-// A Waiter is a goroutine that waits: a blocking call, or a producer that found
-// no room. It belongs to the caller, and may be used again once it has left.
-type Waiter[J, W any] struct {
-	Job    J
-	Caller W
-
-	call  Call[*Waiter[J, W]]
-	link  list.Node[*Waiter[J, W]] // in its lane's blocked list, and then in released
-	lane  *lane[J, W]              // nil unless it waits
-	group *Group[J, W]
-	seq   uint64
-
-	producer, mustResume bool
-}
-
-// Waiting reports whether w has yet to be served, released or removed.
-func (w *Waiter[J, W]) Waiting() bool { return w.lane != nil }
-
-// IsProducer reports whether w came by Block.
-func (w *Waiter[J, W]) IsProducer() bool { return w.producer }
-
-// MustResume reports whether a producer that was Released holds up the next until it calls Resume.
-func (w *Waiter[J, W]) MustResume() bool { return w.mustResume }
-
-// A Group is queued jobs and batches that are dropped together.
-type Group[J, W any] struct {
-	runs    list.List[*run[J, W]]
-	batches list.List[*Batch[J, W]]
-	left    bool // its caller has gone, at leftAt
-	leftAt  time.Duration
-
-	// Queued is the number of jobs that the queue has ever accepted for it.
-	Queued uint64
-}
-
-// Empty reports whether nothing of g waits. A job that a streak took counts
-// until that ticket is finished.
-func (g *Group[J, W]) Empty() bool { return g.runs.Len() == 0 && g.batches.Len() == 0 }
 
 // Init prepares an empty Backlog.
-func (b *Backlog[J, W]) Init(cfg Config) {
+func (b *Backlog[T]) Init(cfg Config[T]) {
 	b.cfg = cfg
+	b.only.level = &b.onlyLevel
 	if cfg.Lanes {
-		b.lanes = &laneSet[J, W]{queue: allowance{bound: cfg.QueueSize}, calls: allowance{bound: cfg.MaxWaiting}}
-		b.rival.Store(otherWork) // every job changes who is next
+		b.lanes = new(laneSet[T])
 	}
 }
 
-const unread time.Duration = -1
+// Runnable reports whether Next is worth asking. Only a budget can then keep a job from starting.
+func (b *Backlog[T]) Runnable() bool { return b.runnable > 0 || len(b.budget.reservations) > 0 }
 
-// clock reads the time at most once for each exported call, which resets b.now.
-func (b *Backlog[J, W]) clock() time.Duration {
-	if b.now == unread {
-		b.now = b.cfg.Now()
-	}
-	return b.now
-}
-
-// laneFor returns the lane that is about to be given work.
-func (b *Backlog[J, W]) laneFor(id Lane) *lane[J, W] {
-	b.now = unread
-	if b.lanes == nil {
-		b.endSolo()
-		return &b.only
-	}
-	return b.lanes.get(id)
-}
-
-// changed follows every change to what l has waiting or running.
-func (b *Backlog[J, W]) changed(l *lane[J, W]) {
-	b.endSolo()
-	if classes := l.waitingClasses(); classes != l.classes {
-		b.classesChanged(l, classes)
-	}
-	if b.lanes != nil {
-		b.lanes.update(l)
-	} else if rival := b.rivalOf(l); rival != b.rival.Load() {
-		b.rival.Store(rival)
-	}
-}
-
-// Runnable reports whether Next is worth asking. It may be too hopeful while a
-// streak is under way.
-func (b *Backlog[J, W]) Runnable() bool {
-	if b.lanes != nil {
-		return b.lanes.runnable > 0
-	}
-	return b.only.classes != 0
-}
-
-// Demand returns the number of jobs that could start now, given workers.
-func (b *Backlog[J, W]) Demand() int {
-	if b.lanes != nil {
-		return b.lanes.runnable
-	}
-	b.recount()
-	return b.total()
-}
-
-// Waiting returns the number of blocking calls that wait.
-func (b *Backlog[J, W]) Waiting() int { return b.calls }
-
-// Blocked returns the number of producers that wait for room.
-func (b *Backlog[J, W]) Blocked() int { return b.blocked }
+// Calls returns the number of blocking calls that wait.
+func (b *Backlog[T]) Calls() int { return b.calls }
 
 // Queued returns the number of other accepted jobs that wait.
-func (b *Backlog[J, W]) Queued() int {
-	b.recount()
-	return b.queued + b.items
-}
+func (b *Backlog[T]) Queued() int { return b.queued }
 
-// Drained reports whether nothing waits, but for jobs held back by stranded ones.
-func (b *Backlog[J, W]) Drained() bool {
-	if b.recountRoom(); b.Runnable() {
-		return false
+// Demand returns the number of jobs that could start now, given workers.
+func (b *Backlog[T]) Demand() int {
+	if b.cfg.Budget > 0 {
+		return b.demandWithinBudget()
 	}
-	b.recount()
-	return b.total() == 0 || b.running == b.stranded
+	return b.runnable
 }
 
-// recount takes note of the jobs that streaks have taken.
-func (b *Backlog[J, W]) recount() {
+// Drained reports whether no accepted job waits, but for those that stranded jobs hold back.
+func (b *Backlog[T]) Drained() bool {
+	return b.calls+b.queued == 0 || b.running == b.stranded && b.Demand() == 0
+}
+
+// Entries returns all that wait.
+func (b *Backlog[T]) Entries() (entries []*Entry[T]) {
+	for _, r := range b.budget.reservations {
+		entries = append(entries, r.entry)
+	}
 	if b.lanes == nil {
-		for node := range b.streaks.All() {
-			b.recountItems(node.Value)
+		return b.only.appendEntries(entries)
+	}
+	for _, k := range b.lanes.keys.values {
+		for _, l := range k.waiting {
+			entries = l.appendEntries(entries)
 		}
 	}
-	b.recountRoom()
+	return entries
 }
 
-// CallFits reports whether the lane may add a waiting call under Config.MaxWaiting,
-// though the pool as a whole is past it.
-func (b *Backlog[J, W]) CallFits(id Lane) bool {
+// Push adds an entry that is accepted.
+func (b *Backlog[T]) Push(e *Entry[T]) {
+	l := &b.only
+	if b.lanes != nil {
+		l = b.lanes.get(e.Lane)
+	}
+	b.arrivals++
+	e.lane, e.order, e.state, e.place.Value = l, b.arrivals, inLine, e
+	if e.Batch != nil {
+		b.joinBatch(e)
+	} else if e.place.Cancellable {
+		e.place.Arrived = b.cfg.Now()
+	}
+	l.lines[e.Class].Push(&e.place)
+	l.inLine += e.jobs()
+	b.count(e, e.jobs())
+	b.update(l)
+}
+
+// jobs returns the number of jobs that e stands for.
+func (e *Entry[T]) jobs() int {
+	if e.isMap() {
+		return e.Map.left
+	}
+	return 1
+}
+
+// count notes that n more of e's jobs wait.
+func (b *Backlog[T]) count(e *Entry[T], n int) {
+	switch {
+	case e.Class == Calls:
+		b.calls += n
+		e.lane.calls.add(n, &e.lane.level.calls, b.cfg.MaxWaiting)
+	case e.Class == Maps:
+		b.queued += n
+	case e.blocked == nil:
+		b.queued += n
+		e.lane.queued.add(n, &e.lane.level.queued, b.cfg.QueueSize)
+	}
+}
+
+// update follows every change to what l has waiting or running.
+func (b *Backlog[T]) update(l *lane[T]) {
+	if classes := l.waitingClasses(); classes != l.classes {
+		b.setClasses(l, classes)
+	}
+	if l.level.full.Len() > 0 {
+		b.acceptBlocked(l.level)
+	}
 	if b.lanes == nil {
-		return false
-	}
-	own := 0
-	if l := b.lanes.find(id); l != nil {
-		own = l.calls.Len()
-	}
-	return b.lanes.calls.fits(own)
-}
-
-// UnderLimit reports whether the lane's Limit would let one more job start, on
-// top of those of its key that run or wait.
-func (b *Backlog[J, W]) UnderLimit(id Lane) bool { return b.lanes == nil || b.lanes.underLimit(id) }
-
-// PushCall adds a blocking call. Arrived and deadline matter only if it can be cancelled.
-func (b *Backlog[J, W]) PushCall(w *Waiter[J, W], id Lane, cancellable bool, arrived, deadline time.Duration) {
-	l := b.laneFor(id)
-	w.lane, w.seq, w.producer = l, b.accept(l), false
-	w.call.Value, w.call.Cancellable, w.call.Arrived, w.call.Deadline = w, cancellable, arrived, deadline
-	l.calls.Push(&w.call)
-	b.calls++
-	b.changed(l)
-}
-
-// accept returns the next number in the order of acceptance, for work that l is
-// given outside its last run.
-func (b *Backlog[J, W]) accept(l *lane[J, W]) uint64 {
-	b.accepted++
-	l.latest = b.accepted
-	return b.accepted
-}
-
-// Remove takes out a waiter that is Waiting.
-func (b *Backlog[J, W]) Remove(w *Waiter[J, W]) {
-	b.now = unread
-	l := w.lane
-	if w.producer {
-		b.unblock(w)
+		b.runnable = l.inLine
 	} else {
-		l.calls.Remove(&w.call)
-		b.callLeft(w)
+		b.runnable += b.lanes.update(l, b.cfg.Now())
 	}
-	b.changed(l)
 }
 
-func (b *Backlog[J, W]) callLeft(w *Waiter[J, W]) {
-	b.calls--
-	w.lane = nil
-}
-
-// MayRelease reports whether Released is worth asking.
-func (b *Backlog[J, W]) MayRelease() bool {
-	return b.released.Len() > 0 || b.mayAdmit()
-}
-
-// Released returns a waiter that must be told that its wait is over, or nil: a
-// producer whose job is now accepted, or a call that was shed.
-func (b *Backlog[J, W]) Released() *Waiter[J, W] {
-	if b.mayAdmit() {
-		b.admitBlocked()
+// Remove takes out an entry that is Waiting.
+func (b *Backlog[T]) Remove(e *Entry[T]) {
+	l := e.lane
+	if e.state == chosen {
+		b.unreserve(e)
+		b.finishTurn(e)
+	} else {
+		b.countDeparture(e, false)
+		l.leaveLine(e)
 	}
-	node := b.released.Front()
-	if node == nil {
+	b.count(e, -e.jobs())
+	b.unblock(e)
+	if e.Batch != nil {
+		b.leaveBatch(e)
+	}
+	e.state, e.lane = outside, nil
+	b.update(l)
+}
+
+// Next starts the job whose turn it is, and returns its entry, or nil if none may start.
+func (b *Backlog[T]) Next() *Entry[T] {
+	for {
+		e, passed := b.chooseWithinBudget()
+		if e == nil {
+			return nil
+		}
+		if job := b.takeTurn(e); job != nil {
+			job.usesLimit, job.usesBudget, job.passed = true, true, passed
+			b.start(job)
+			return job
+		}
+	}
+}
+
+// choose returns the entry whose turn it is, budget aside, or nil.
+func (b *Backlog[T]) choose() *Entry[T] {
+	for b.runnable > 0 {
+		l := &b.only
+		if b.lanes != nil {
+			l = b.chooseLane()
+		}
+		if b.cfg.Shed == nil || !b.shed(l) {
+			return b.chooseIn(l)
+		}
+	}
+	return nil
+}
+
+// takeTurn takes e out of its line, and counts its job in the fair shares. For a Map's
+// entry that job is its next item, or nil if there turns out to be none.
+func (b *Backlog[T]) takeTurn(e *Entry[T]) (job *Entry[T]) {
+	if e.state == chosen {
+		b.unreserve(e)
+		return e
+	}
+	if e.Batch != nil && !e.Batch.begun {
+		e = b.beginBatch(e)
+	}
+	l := e.lane
+	b.countDeparture(e, true)
+	if e.isMap() {
+		job = b.takeItem(e.Map)
+	} else {
+		job = e
+		l.leaveLine(e)
+	}
+	if job == nil {
+		b.Remove(e)
 		return nil
 	}
-	node.Remove()
-	return node.Value
+	job.state = chosen
+	l.fairClock.start(&l.shares[job.Class], b.classTime(l))
+	if b.lanes != nil {
+		b.startLaneTurn(l, job)
+	}
+	return job
 }
 
-// Producers returns those that wait for room.
-func (b *Backlog[J, W]) Producers() (waiters []*Waiter[J, W]) {
-	for full := range b.full.All() {
-		for node := range full.Value.blocked.All() {
-			waiters = append(waiters, node.Value)
-		}
+// finishTurn undoes what takeTurn did to the fair shares.
+func (b *Backlog[T]) finishTurn(e *Entry[T]) {
+	l := e.lane
+	l.fairClock.finish(&l.shares[e.Class], b.classTime(l), int(classCount)-1)
+	if e.Map != nil {
+		l.maps.fair.finish(&e.Map.competitor, b.mapTime(l))
 	}
-	return waiters
+	if b.lanes != nil {
+		l.level.fair.finish(&l.competitor, b.cfg.Now())
+	}
 }
 
-// Calls returns those that wait.
-func (b *Backlog[J, W]) Calls() (waiters []*Waiter[J, W]) {
-	for _, l := range b.allLanes() {
-		for node := range l.calls.calls.All() {
-			waiters = append(waiters, node.Value.Value)
-		}
+func (b *Backlog[T]) start(e *Entry[T]) {
+	b.count(e, -1)
+	if e.blocked != nil {
+		b.unblock(e)
+		b.cfg.Accepted(e.Value)
 	}
-	return waiters
+	e.state = running
+	b.running++
+	b.hold(e, 1)
+	if e.Batch != nil {
+		b.startInBatch(e)
+	} else if e.place.Cancellable {
+		e.started = b.cfg.Now()
+	}
+	b.update(e.lane)
 }
 
-func (b *Backlog[J, W]) allLanes() []*lane[J, W] {
-	if b.lanes == nil {
-		return []*lane[J, W]{&b.only}
+// hold counts e against its Limit and the budget, or with a sign of -1 undoes that.
+func (b *Backlog[T]) hold(e *Entry[T], sign int) {
+	if e.usesLimit && b.lanes != nil {
+		e.lane.key.running += sign
 	}
-	return b.lanes.all()
+	if e.usesBudget {
+		b.budget.used += int64(sign) * e.Cost
+	}
+	if e.passed != nil {
+		e.passed.passedBy += int64(sign) * e.Cost
+	}
 }
 
-// Dropped is a queued job that was dropped, or all that was left of a batch.
-type Dropped[J any] struct {
-	Job   J
-	Items int // of a batch; 0 for a queued job
-	Item  int // the index of one of them
+// Release says that a job which has ended gives back its place.
+func (b *Backlog[T]) Release(e *Entry[T]) {
+	l := e.lane
+	b.finishTurn(e)
+	b.hold(e, -1)
+	b.running--
+	if e.stranded {
+		b.stranded--
+	}
+	e.state, e.lane = outside, nil
+	b.update(l)
 }
 
-// Drop takes out all of g that waits. It takes time in proportion to that alone.
-func (b *Backlog[J, W]) Drop(g *Group[J, W], callerLeft bool) (dropped []Dropped[J]) {
-	b.now = unread
-	b.endSolo()
-	if callerLeft && !g.left {
-		g.left, g.leftAt = true, b.clock()
-	}
-	for node := range g.batches.All() {
-		dropped = b.dropBatch(node.Value, dropped)
-	}
-	for node := range g.runs.All() {
-		dropped = b.dropRun(node.Value, dropped)
-	}
-	return dropped
+// ReleaseBudget gives back the cost of a job that has ended, ahead of Release.
+func (b *Backlog[T]) ReleaseBudget(e *Entry[T]) {
+	b.hold(e, -1)
+	e.usesBudget, e.passed = false, nil
+	b.hold(e, 1)
 }
 
-// DropAll takes out every queued job and batch.
-func (b *Backlog[J, W]) DropAll() (dropped []Dropped[J]) {
-	b.now = unread
-	if b.queued+b.items == 0 {
-		return nil
+// Strand says that a job may never end, so that Drained does not wait for it.
+func (b *Backlog[T]) Strand(e *Entry[T]) {
+	if e.Started() {
+		e.stranded = true
+		b.stranded++
 	}
-	b.endSolo()
-	for _, l := range b.allLanes() {
-		for l.waitingClasses()&(1<<batches) != 0 {
-			dropped = b.dropBatch(l.batches.oldest(), dropped)
-		}
-		for node := range l.runs.All() {
-			dropped = b.dropRun(node.Value, dropped)
-		}
-	}
-	return dropped
 }

@@ -1,112 +1,134 @@
 package backlog
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tunny/tunny/internal/list"
-)
-
-// A class is a kind of work in a lane.
-type class uint8
-
-const (
-	calls class = iota
-	queue
-	batches
-	classes
+	"github.com/tunny/tunny/internal/overload"
 )
 
 // A lane is the work of one key at one priority.
-type lane[J, W any] struct {
-	runs    list.List[*run[J, W]]
-	queued  int
-	classes uint8  // a bit for each class that waits
-	latest  uint64 // the number of what it last accepted
-	blocked list.List[*Waiter[J, W]]
-	full    list.Node[*lane[J, W]]
-	calls   Line[*Waiter[J, W]]
-	batches *batchSet[J, W] // nil until it has had one
-	items   int
+type lane[T any] struct {
+	inLine        int   // jobs, blocked ones included
+	reserved      int   // jobs that have left their line, and wait for the budget
+	classes       uint8 // a bit for each class with a job in line
+	calls, queued occupancy
+	level         *level[T]
+	fairClock     fairClock
+	shares        [classCount]share
+	lines         [classCount]overload.Line[*Entry[T]] // that of Maps holds those that have not begun
+	maps          begunMaps[T]
+	detectors     [classCount]overload.Detector
 
-	accounts [classes]account
-	clock    fairClock
-	// No clock is read for a job with no rival. If one comes, the job is charged from then.
-	contestedSince time.Duration
+	blocked list.List[*Entry[T]]
+	inFull  list.Node[*lane[T]]
 
 	// These belong to the laneSet.
-	key       *key[J, W]
-	level     *level[J, W]
-	seat      seat[*lane[J, W]]
-	lastEnded time.Duration // when a job of its own last did
-	rank      int           // in key.waiting
-	counted   int           // in key.jobs
-
-	countedQueued, countedCalls int // in the allowances
+	key        *key[T]
+	competitor competitor[*lane[T]]
+	inLate     list.Node[*lane[T]]
+	rank       int // in key.waiting
+	counted    int // in key.inLine
 }
 
-func (l *lane[J, W]) waiting() int { return l.calls.Len() + l.queued + l.blocked.Len() + l.items }
+// ordered reports whether l's jobs run one by one, in order of arrival.
+func (l *lane[T]) ordered() bool { return l.key != nil && l.key.limit == 1 }
 
-func (l *lane[J, W]) waitingClasses() (set uint8) {
-	if l.calls.Len() > 0 {
-		set |= 1 << calls
-	}
-	if l.queued+l.blocked.Len() > 0 {
-		set |= 1 << queue
-	}
-	if l.batches != nil && l.batches.len() > 0 {
-		set |= 1 << batches
-	}
-	return set
+func (l *lane[T]) underLimit() bool {
+	return l.key == nil || l.key.limit == 0 || l.key.running < l.key.limit
 }
 
-// ordered reports whether l's jobs run one by one, in the order accepted.
-func (l *lane[J, W]) ordered() bool { return l.key != nil && l.key.limit == 1 }
+func (l *lane[T]) leaveLine(e *Entry[T]) {
+	l.inLine -= e.jobs()
+	if e.place.Waiting() {
+		l.lines[e.Class].Remove(&e.place)
+	} else {
+		l.maps.remove(e.Map)
+	}
+}
 
-func (l *lane[J, W]) contested() bool { return l.classes&(l.classes-1) != 0 }
+func (l *lane[T]) appendEntries(entries []*Entry[T]) []*Entry[T] {
+	for c := range classCount {
+		entries = slices.AppendSeq(entries, l.lines[c].All())
+	}
+	for _, m := range l.maps.fair.ranking {
+		entries = append(entries, m.owner.entry)
+	}
+	return entries
+}
 
-func (b *Backlog[J, W]) classesChanged(l *lane[J, W], set uint8) {
-	arrivals, wasContested := set&^l.classes, l.contested()
-	l.classes = set
-	for c := range classes {
-		if a := &l.accounts[c]; arrivals&(1<<c) != 0 {
-			if a.running == 0 {
-				a.used = 0 // an idle class owes nothing, or one long call would make the next wait as long
-			}
-			l.clock.arrive(a)
+func (l *lane[T]) waitingClasses() (classes uint8) {
+	if l.lines[Calls].Len() > 0 {
+		classes |= 1 << Calls
+	}
+	if l.lines[Queue].Len() > 0 {
+		classes |= 1 << Queue
+	}
+	if l.mapCount() > 0 {
+		classes |= 1 << Maps
+	}
+	return classes
+}
+
+func (l *lane[T]) classesCompete() bool { return l.classes&(l.classes-1) != 0 }
+
+// classTime reads the clock only if l's classes compete.
+func (b *Backlog[T]) classTime(l *lane[T]) time.Duration {
+	if !l.classesCompete() {
+		return unread
+	}
+	return b.cfg.Now()
+}
+
+func (b *Backlog[T]) setClasses(l *lane[T], classes uint8) {
+	arrivals, competed := classes&^l.classes, l.classesCompete()
+	l.classes = classes
+	if arrivals == 0 {
+		return
+	}
+	for c := range classCount {
+		s := &l.shares[c]
+		if !competed {
+			s.since = b.classTime(l) // a job that had no competitor is charged from when one comes
 		}
-	}
-	if l.contested() && !wasContested {
-		l.contestedSince = b.clock()
+		if arrivals&(1<<c) == 0 {
+			continue
+		}
+		if s.running == 0 {
+			s.used = 0 // an idle class owes nothing, or one long call would make the next wait as long
+		}
+		l.fairClock.arrive(s)
 	}
 }
 
-// nextClass returns the class whose turn it is. One must wait.
-func (l *lane[J, W]) nextClass() class {
-	best := classes
-	for c := range classes {
-		if l.classes&(1<<c) != 0 && (best == classes || l.goesBefore(c, best)) {
+// chooseIn returns the entry of l whose turn it is. One must be in line.
+func (b *Backlog[T]) chooseIn(l *lane[T]) *Entry[T] {
+	best := classCount
+	for c := range classCount {
+		if l.classes&(1<<c) != 0 && (best == classCount || l.goesBefore(c, best)) {
 			best = c
 		}
 	}
-	return best
-}
-
-func (l *lane[J, W]) goesBefore(c, other class) bool {
-	if l.ordered() {
-		return l.oldest(c) < l.oldest(other)
-	}
-	return l.accounts[c].before(&l.accounts[other])
-}
-
-// oldest returns the number of the first work of a class that waits.
-func (l *lane[J, W]) oldest(c class) uint64 {
 	switch {
-	case c == calls:
-		return l.calls.Front().Value.seq
-	case c == batches:
-		return l.batches.oldest().seq
-	case l.queued > 0:
-		return l.runs.Front().Value.seq
+	case l.ordered():
+		return l.oldest(best)
+	case best == Maps:
+		return b.chooseMap(l)
 	}
-	return l.blocked.Front().Value.seq
+	return b.chooseInLine(l, best)
+}
+
+func (l *lane[T]) goesBefore(c, other Class) bool {
+	if l.ordered() {
+		return l.oldest(c).order < l.oldest(other).order
+	}
+	return l.shares[c].before(&l.shares[other])
+}
+
+func (l *lane[T]) oldest(c Class) *Entry[T] {
+	if c == Maps && l.maps.fair.len() > 0 {
+		return l.maps.oldest().entry
+	}
+	return l.lines[c].Front().Value
 }

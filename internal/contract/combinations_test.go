@@ -54,13 +54,13 @@ func TestCloseEndsAReadyThatFollowsAStreak(t *testing.T) {
 	})
 }
 
-func TestAJobsContextEndsWithItsCallersEvenOnceThePoolIsCollected(t *testing.T) {
+func TestAJobsDoneChannelIsClosedWithItsCallersEvenOnceItsContextIsCollected(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(background)
 		p := tunny.NewFuncOf(1, func(ctx context.Context, _ int) (<-chan struct{}, error) { return ctx.Done(), nil })
 		done, err := p.Process(ctx, 0)
 		require.NoError(t, err)
-		p.Close()
+		defer p.Close()
 		for range 4 {
 			runtime.GC()
 		}

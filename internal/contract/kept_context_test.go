@@ -68,7 +68,7 @@ func TestAnHTTPResponseMadeWithTheJobsContextCanBeReadAfterTheCall(t *testing.T)
 	}
 }
 
-func TestAJobsContextOutlivesTheJobItsWorkerAndClose(t *testing.T) {
+func TestAJobsContextOutlivesTheJobAndItsWorker(t *testing.T) {
 	callsWithResults.each(t, func(t *testing.T, r *route) {
 		var kept []context.Context
 		for _, caller := range []context.Context{background, withCaller(background, 1), timeout(t, time.Hour), t.Context()} {
@@ -76,10 +76,31 @@ func TestAJobsContextOutlivesTheJobItsWorkerAndClose(t *testing.T) {
 		}
 		require.Error(t, r.run(timeout(t, time.Second), obeyContext))
 		require.Error(t, r.run(background, explode))
-		r.Close()
 		for i, ctx := range kept {
 			assert.NoError(t, ctx.Err(), "caller %d", i)
 			assert.False(t, ready(ctx.Done()), "caller %d", i)
+		}
+	})
+}
+
+func TestAKeptContextOutlivesCloseOnlyIfItsCallersCannotEnd(t *testing.T) {
+	callsWithResults.each(t, func(t *testing.T, r *route) {
+		lasting := []context.Context{contextOfJob(background, t, r), contextOfJob(withCaller(background, 1), t, r)}
+		ending := []context.Context{contextOfJob(timeout(t, time.Hour), t, r), contextOfJob(t.Context(), t, r)}
+		require.NoError(t, r.run(t.Context(), doing(func(ctx context.Context) { ending = append(ending, ctx) }))) // which has not asked for Done
+		r.start(timeout(t, time.Second), sleep(time.Minute))
+		startFunc(r.Close)
+		advance(time.Minute - 1)
+		require.NoError(t, ending[0].Err(), "the last job, though abandoned, has not returned")
+		advance(1)
+		for _, ctx := range lasting {
+			assert.NoError(t, ctx.Err())
+			assert.False(t, ready(ctx.Done()))
+		}
+		for _, ctx := range ending {
+			assert.Same(t, context.Canceled, ctx.Err())
+			assert.Same(t, tunny.ErrPoolNotRunning, context.Cause(ctx))
+			assert.True(t, ready(ctx.Done()))
 		}
 	})
 }
@@ -88,7 +109,6 @@ func TestAKeptContextEndsWithItsCallers(t *testing.T) {
 	callsWithResults.each(t, func(t *testing.T, r *route) {
 		caller, cancel := context.WithCancelCause(background)
 		kept, other := contextOfJob(caller, t, r), contextOfJob(timeout(t, time.Hour), t, r)
-		r.Close()
 		cancel(errBoom)
 		assert.True(t, ready(kept.Done()))
 		assert.Same(t, errBoom, context.Cause(kept))

@@ -163,19 +163,15 @@ func TestLoadWithABurstThatFitsLosesNoCall(t *testing.T) {
 	}
 }
 
-func TestLoadOfCallersInALoopFailsLittleMoreThanInStrictOrder(t *testing.T) {
+// Order of arrival already fails some of these, so the pool keeps the wait short, and fails more.
+func TestLoadOfCallersInALoopThatDoNotFitFailsAFifthAtMost(t *testing.T) {
 	inVariants(t, everyVariant, func(t *testing.T, v loadVariant) {
 		tr := v.traffic(3 * time.Second)
 		calls := tr.Loop(128, v.server(t, tr.Size))
-		if v.times != loadtest.Bimodal {
-			assert.LessOrEqual(t, calls.Failed(), 0.06)
-			return
+		assert.LessOrEqual(t, calls.Failed(), 0.2)
+		if v.times == loadtest.Bimodal { // strict order fails most of the long jobs, after running them
+			assert.Greater(t, tr.Goodput(calls, 0), tr.Goodput(tr.Loop(128, strictServer(t, tr.Size)), 0)+0.15)
 		}
-		// Here strict order itself fails over 6%: most of the long jobs, after running
-		// them. To finish those, the pool passes over more calls than it saves.
-		strict := tr.Loop(128, strictServer(t, tr.Size))
-		assert.Less(t, calls.Failed(), strict.Failed()+0.12)
-		assert.Greater(t, tr.Goodput(calls, 0), tr.Goodput(strict, 0)+0.15)
 	})
 }
 

@@ -82,21 +82,22 @@ func TestEveryoneButThePoolsOwnJobsStillMeetsBackPressure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, other := newPool(t, 1, tunny.WithQueueSize(1)), newPool(t, 1)
 		g := newGate(t)
-		var jobContext context.Context
+		var ofReturnedJob context.Context
+		require.NoError(t, errOf(p.Process(background, doing(func(ctx context.Context) { ofReturnedJob = ctx }))))
 		process(background, p, func(ctx context.Context) (int, error) {
-			jobContext = ctx
 			assert.NoError(t, p.Go(ctx, give(1)))
 			assert.NoError(t, p.Go(ctx, give(1)))
 			assert.Same(t, tunny.ErrOverloaded, errOf(p.TrySubmit(ctx, give(1))))
 			return g.hold(ctx)
 		})
 		for _, way := range queueingWays {
-			blocks := doing(func(context.Context) {
-				ctx, cancel := context.WithTimeout(jobContext, time.Second)
+			blocks := doing(func(ctx context.Context) {
+				ctx, cancel := context.WithTimeout(ctx, time.Second)
 				defer cancel()
 				assert.Equal(t, context.DeadlineExceeded, runnerOf(p).queue(ctx, way, give(1)), way)
 			})
 			require.NoError(t, errOf(blocks(background)))
+			require.NoError(t, errOf(blocks(ofReturnedJob)))
 			require.NoError(t, errOf(other.Process(background, blocks)))
 		}
 		assert.Equal(t, 2, p.Stats().Queued)

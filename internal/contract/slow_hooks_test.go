@@ -132,7 +132,7 @@ func TestAWorkerWaitsThreeMillisecondsForAHandlerAndCloseUntilItReturns(t *testi
 	})
 }
 
-func TestABlockedHandlerSlowsWorkersRatherThanPileUpOrLoseReports(t *testing.T) {
+func TestABlockedHandlerHoldsUpGoButNoWorkerAndLosesNoReport(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size, jobs = 4, 1500
 		var g *gate
@@ -142,9 +142,12 @@ func TestABlockedHandlerSlowsWorkersRatherThanPileUpOrLoseReports(t *testing.T) 
 			require.NoError(t, p.Go(background, fail(errBoom)))
 		}
 		advance(time.Hour)
-		assert.InDelta(t, 1024, g.entered.Load(), size)
-		assert.Equal(t, time.Second, timeTaken(func() { _, _ = p.Process(timeout(t, time.Second), give(1)) }))
+		assert.EqualValues(t, 1024, g.entered.Load())
+		assert.Zero(t, timeTaken(func() { assert.NoError(t, errOf(p.Process(background, give(1)))) }))
+		assert.Equal(t, context.DeadlineExceeded, p.Go(timeout(t, time.Second), give(1)))
+		producer := start(func() (int, error) { return 0, p.Go(background, give(1)) })
 		g.open()
+		require.NoError(t, producer.wait())
 		p.Close()
 		assert.EqualValues(t, jobs, g.entered.Load())
 	})

@@ -104,13 +104,15 @@ func TestAnAbandonedJobThatEndsInTimeIsNoStallAndNorIsTheNext(t *testing.T) {
 	})
 }
 
-func TestNeitherAFirstConstructorNorAReadyThatBlocksIsAStall(t *testing.T) {
+func TestByDefaultNeitherAFirstConstructorNorAReadyThatBlocksIsAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := factory{onBuild: slowHook(hangTime), onReady: slowHook(hangTime)}
 		errs, handler := handled()
-		p := f.pool(t, 1, handler, tunny.WithStallTimeout(stallTimeout))
-		assert.Equal(t, 1, idOfNextWorker(t, p))
-		assert.Equal(t, 1, idOfNextWorker(t, p))
+		p := f.pool(t, 1, handler)
+		for range 2 {
+			advance(hangTime)
+			assert.Equal(t, 1, idOfNextWorker(t, p))
+		}
 		assert.Empty(t, errs.all())
 	})
 }
@@ -237,11 +239,7 @@ func TestAHungCloseOrLaterConstructorIsReportedOnceAfterTheStallTimeout(t *testi
 
 func TestWithAStallTimeoutAPoolRecoversFromAHungCloseOrLaterConstructor(t *testing.T) {
 	withHungHook(t, func(t *testing.T, r *route) {
-		want := stallTimeout
-		if r.kind == "classic constructor" { // whose calls never overlap
-			want = hangTime
-		}
-		assert.InDelta(t, want, timeTaken(func() { require.NoError(t, r.run(background, give(1))) }), float64(2*time.Second))
+		assert.InDelta(t, stallTimeout, timeTaken(func() { require.NoError(t, r.run(background, give(1))) }), float64(2*time.Second))
 	}, tunny.WithStallTimeout(stallTimeout))
 }
 

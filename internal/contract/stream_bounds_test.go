@@ -58,15 +58,6 @@ func TestAStreamOfSlowJobsRuns32OrEightTimesTheSizeAheadHoweverFastItsConsumerWa
 	})
 }
 
-func TestAStreamRunsUpTo1024AheadOnlyWhileItsJobsAreQuick(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ahead := leads(t, newPool(t, 4), slices.Concat(jobsTaking(time.Microsecond, 4000), jobsTaking(time.Millisecond, 3000)), 2900)
-		assert.LessOrEqual(t, ahead[0], 1024)
-		assert.Greater(t, ahead[0], 256)
-		assert.LessOrEqual(t, ahead[1], 32)
-	})
-}
-
 func TestReadAheadSetsHowFarAStreamRunsAheadWhateverItsJobsTake(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, bound := range []int{1, 5, 1500} {

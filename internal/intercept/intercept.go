@@ -3,11 +3,17 @@
 // started. That module is released apart, so what is here must stay compatible.
 package intercept
 
-import "context"
+import (
+	"context"
+
+	"github.com/tunny/tunny/internal/backlog"
+)
 
 // Worker is a pool's worker.
 type Worker[In, Out any] interface {
 	Process(context.Context, In) (Out, error)
+	// Outdated reports whether the worker is to take no further job, as after Renew.
+	Outdated() bool
 }
 
 // Job runs on a worker in place of Process, which it calls itself.
@@ -20,5 +26,17 @@ type Job[In, Out any] interface {
 // Context has Job run for the call of a pool's Process that is given it.
 type Context[In, Out any] struct {
 	context.Context
-	Job Job[In, Out]
+	Job  Job[In, Out]
+	Lane *backlog.Lane // if it is not nil, the pool's lane function is not asked
 }
+
+// Settings are what package microbatch must know of a pool.
+type Settings struct {
+	LaneOf      any // nil, or a func(context.Context, In) backlog.Lane
+	MaxWaiting  int // negative without WithMaxWaiting
+	HasBudget   bool
+	StrictOrder bool
+}
+
+// SettingsOf returns those of a *tunny.PoolOf. Package tunny sets it.
+var SettingsOf func(pool any) Settings

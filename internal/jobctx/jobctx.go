@@ -1,100 +1,241 @@
-// Package jobctx makes the contexts that jobs run under. Each has its caller's
-// values and ends with its caller's, or when the pool gives up its work. None
-// registers with another context until a job asks for Done: that costs as much
-// as the rest of a call, and most jobs never ask.
+// Package jobctx makes the contexts that jobs run under. Each has its caller's values and
+// deadline, and tells the work that is offered with it which job it came from. None attaches
+// itself to its caller's context until it is asked for Done: that costs as much as the rest
+// of a call, and most jobs never ask.
 package jobctx
 
-import "context"
+import (
+	"context"
+	"runtime/pprof"
+	"sync/atomic"
+	"time"
+)
 
-// cancelKey is what package context asks Value for, to find the context that
-// cancels another. That is how it finds a cause, and attaches a child without a
-// goroutine.
-var cancelKey = func() any {
-	spy := &keySpy{Context: context.Background()}
-	_ = context.Cause(spy)
-	return spy.key
-}()
-
-type keySpy struct {
-	context.Context
-	key any
+// A Context is that of one job.
+type Context struct {
+	caller context.Context
+	owner  *Owner
+	life   atomic.Pointer[Life] // nil until it is needed
+	state  atomic.Uint32
+	bound  bool // its life came with it, and is not the table's
 }
 
-func (*keySpy) Err() error { return context.Canceled }
+// An Owner is the worker that runs a job.
+type Owner struct {
+	Table  *Table
+	Worker any // the engine's own type, which this package cannot name
+}
 
-func (s *keySpy) Value(key any) any {
-	s.key = key
+// The states of a Context's job.
+const (
+	running uint32 = iota
+	parenting
+	returned
+)
+
+// New returns the context of a job that starts now. It ends with life or, if that is nil,
+// with caller and the owner's table.
+func New(owner *Owner, caller context.Context, life *Life) *Context {
+	c := &Context{caller: caller, owner: owner, bound: life != nil}
+	if life != nil {
+		c.life.Store(life)
+	}
+	return c
+}
+
+// Deadline returns the earlier of the caller's and the job's own.
+func (c *Context) Deadline() (time.Time, bool) {
+	deadline, ok := c.caller.Deadline()
+	if c.bound {
+		if own, has := c.life.Load().Deadline(); has && (!ok || own.Before(deadline)) {
+			return own, true
+		}
+	}
+	return deadline, ok
+}
+
+// Done is that of any context.
+func (c *Context) Done() <-chan struct{} { return c.attach().Done() }
+
+// Err is that of any context.
+func (c *Context) Err() error {
+	callerLeft := c.caller.Err() != nil
+	if c.life.Load() == nil && !callerLeft && !c.owner.Table.closed.Load() {
+		return nil
+	}
+	life := c.attach()
+	if deadline, ok := life.Deadline(); callerLeft || ok && time.Until(deadline) <= 0 {
+		<-life.Done() // it may be a moment behind
+	}
+	return life.Err()
+}
+
+// nearestKey finds the nearest Context.
+type nearestKey struct{}
+
+// Value asks the life first, which answers only package context, and then the caller.
+func (c *Context) Value(key any) any {
+	if key == (nearestKey{}) {
+		return c
+	}
+	if life := c.life.Load(); life != nil {
+		if value := life.Value(key); value != nil {
+			return value
+		}
+	}
+	return c.caller.Value(key)
+}
+
+// String keeps package fmt from reading c's fields while other goroutines use it.
+func (c *Context) String() string { return "tunny job context" }
+
+func (c *Context) attach() *Life {
+	if c.life.Load() == nil {
+		c.life.CompareAndSwap(nil, c.owner.Table.lifeFor(c.caller))
+	}
+	return c.life.Load()
+}
+
+// Returned says that c's job has returned, and reports whether Adopt ever succeeded for it.
+func (c *Context) Returned() (hadChildren bool) {
+	c.forgetReturnedAncestor()
+	return c.state.Swap(returned) == parenting
+}
+
+// HasChildren reports whether Adopt has succeeded for a job that still runs.
+func (c *Context) HasChildren() bool { return c.state.Load() == parenting }
+
+// Adopt returns the worker of c's job, or nil if that has returned.
+func (c *Context) Adopt() any {
+	if c.state.CompareAndSwap(running, parenting) || c.HasChildren() {
+		return c.owner.Worker
+	}
 	return nil
 }
 
-// Source returns a context that ends with ctx and has none of the values that
-// were added since the last cancel function. It is package context's own, or
-// else ours, so its methods run no user code. done is ctx.Done().
-func Source(ctx context.Context, done <-chan struct{}) context.Context {
-	if source, ok := standardSource(ctx, done); ok {
-		return source
+// Ancestor returns the nearest of c and its ancestors that is t's and still runs, or nil, and
+// whether any at all is t's. c may be nil.
+func (c *Context) Ancestor(t *Table) (parent *Context, descends bool) {
+	for ; c != nil; c = Origin(c.caller) {
+		if c.owner.Table != t {
+			continue
+		}
+		descends = true
+		if c.state.Load() != returned {
+			return c, true
+		}
 	}
-	return signal{context.Background(), done}
+	return nil, descends
 }
 
-func standardSource(ctx context.Context, done <-chan struct{}) (context.Context, bool) {
-	source, ok := ctx.Value(cancelKey).(context.Context)
-	return source, ok && source.Done() == done
-}
-
-// A signal is a Done channel and nothing more.
-type signal struct {
-	context.Context
-	done <-chan struct{}
-}
-
-func (s signal) Done() <-chan struct{} { return s.done }
-
-func (s signal) Err() error {
-	select {
-	case <-s.done:
-		return context.Canceled
-	default:
-		return nil
+// forgetReturnedAncestor leaves c as its pool's one stand-in among the ancestors that have
+// returned. An endless chain of jobs that each hand on the next then keeps no chain of contexts.
+func (c *Context) forgetReturnedAncestor() {
+	for link, ok := c.caller.(*inherited); ok; {
+		ancestor := link.origin.Load()
+		switch {
+		case ancestor == nil:
+			return
+		case ancestor.owner.Table != c.owner.Table:
+			link, ok = ancestor.caller.(*inherited)
+		case ancestor.state.Load() == returned:
+			link.origin.CompareAndSwap(ancestor, Origin(ancestor.caller))
+		default:
+			return
+		}
 	}
 }
 
-// spliced has the life of one context and the values of another.
-type spliced struct {
-	context.Context
-	values context.Context
+// inherited is a context that came from a job, taken apart so that a chain of nested jobs
+// makes no chain of contexts. Only a Context, an observer or a lane function ever wraps it.
+type inherited struct {
+	life     context.Context // for Done and Err
+	governor context.Context // the life of the first caller
+	values   context.Context
+	origin   atomic.Pointer[Context]
+
+	deadline    time.Time
+	hasDeadline bool
 }
 
-func (c *spliced) Value(key any) any {
-	if key == cancelKey {
-		return c.Context.Value(key)
+func (c *inherited) Deadline() (time.Time, bool) { return c.deadline, c.hasDeadline }
+func (c *inherited) Done() <-chan struct{}       { return c.life.Done() }
+func (c *inherited) Err() error                  { return c.life.Err() }
+func (c *inherited) String() string              { return "context of a tunny job's work" }
+
+func (c *inherited) Value(key any) any {
+	if key == (nearestKey{}) {
+		return c.origin.Load()
 	}
 	return c.values.Value(key)
 }
 
-// jobKey finds the nearest context that was made for a job or a batch.
-type jobKey struct{}
+// A Governor says what ends the work that is offered with a job's context.
+type Governor uint8
 
-// Caller returns the context that governs work which a job hands on with ctx:
-// the same values, but the life of the context that the job's own caller gave.
-// It reports whether ctx was a job's. Unwrapping also keeps a chain of jobs that
-// each hand on the next from growing a chain of contexts.
-func Caller(ctx context.Context) (caller context.Context, ofJob bool) {
-	switch c := ctx.(type) {
-	case *root:
-		return context.Background(), true
-	case *detached:
-		return c, false
-	case *linked:
-		caller, _ = Caller(c.caller)
-		return caller, true
-	case *Bounded:
-		caller, _ = Caller(c.parent)
-		return caller, true
+// The governors.
+const (
+	AsGiven     Governor = iota // the end of that context
+	FirstCaller                 // the end of the context that the job's own caller gave
+)
+
+// Inherit returns the context for work that is offered with ctx.
+func Inherit(ctx context.Context, by Governor) context.Context {
+	origin, _ := ctx.Value(nearestKey{}).(*Context)
+	if origin == nil {
+		return ctx
 	}
-	if job, ok := ctx.Value(jobKey{}).(context.Context); ok && ctx.Done() == job.Done() {
-		caller, _ = Caller(job)
-		return &spliced{caller, ctx}, true
+
+	c := &inherited{life: ctx, governor: ctx}
+	c.origin.Store(origin)
+	values, governor := origin.caller, origin.caller
+	if older, ok := origin.caller.(*inherited); ok {
+		values, governor = older.values, older.governor
 	}
-	return ctx, false
+	switch {
+	case ctx == context.Context(origin):
+		c.values, c.governor = values, governor
+	case ctx.Done() == origin.Done(): // it only adds values
+		c.governor = governor
+		fallthrough
+	default:
+		// Every job looks for its labels. With them here, that search does not go up the chain.
+		c.values = pprof.WithLabels(ctx, pprof.Labels())
+	}
+
+	if by == FirstCaller {
+		c.life = c.governor
+	}
+	c.deadline, c.hasDeadline = c.life.Deadline()
+	if c.life == context.Context(origin) {
+		c.life = origin.attach().Context
+	}
+	return c
+}
+
+// Detach returns a context like a result of Inherit, but that never ends.
+func Detach(ctx context.Context) context.Context {
+	c, ok := ctx.(*inherited)
+	if !ok {
+		return context.WithoutCancel(ctx)
+	}
+	detached := &inherited{life: context.Background(), governor: context.Background(), values: c.values}
+	detached.origin.Store(c.origin.Load())
+	return detached
+}
+
+// Origin returns the context of the job that a result of Inherit came from, or nil.
+func Origin(ctx context.Context) *Context {
+	if c, ok := ctx.(*inherited); ok {
+		return c.origin.Load()
+	}
+	return nil
+}
+
+// lifeOf returns what ends ctx.
+func lifeOf(ctx context.Context) context.Context {
+	if c, ok := ctx.(*inherited); ok {
+		return c.life
+	}
+	return ctx
 }

@@ -1,13 +1,14 @@
 // Package roster knows how many workers a pool has and should have. Given the
 // demand, it says whom to build and whom to retire.
 //
-//	Hire ─▶ Starting ─── Ready ───▶ Serving ─── Leave ───▶ Leaving ─▶ Remove
-//	           │  ╰── Ready ─▶ Standby ─╯ (in a renewal)      ▲
-//	           ╰───────────────── Fail ───────────────────────╯
+//	Add ─▶ Starting ─── Ready ───▶ Serving ─── Leave ───▶ Leaving ─▶ Remove
+//	          │  ╰── Ready ─▶ Standby ─╯ (in a renewal)      ▲
+//	          ╰───────────────── Fail ───────────────────────╯
 //
 // Stalled takes a member out of any phase. A member holds one of size seats
-// from Hire until Remove, so a worker is closed before its replacement is built.
-// A successor in a renewal holds none until its predecessor begins to leave.
+// from Add until Remove, so a worker is closed before its replacement is built.
+// A successor in a renewal holds none until its predecessor begins to leave, and
+// a guest never does.
 //
 // The caller guards a Roster with a lock.
 package roster
@@ -27,6 +28,7 @@ const (
 	Starting   Phase = iota // in its backoff, its constructor or its first Ready
 	Serving                 // idle, with a job, or getting ready for the next
 	Standby                 // ready, and waiting for its predecessor's job to end
+	Guest                   // in a place that a job has lent
 	Leaving                 // will take no further job
 	WrittenOff              // stalled, and no longer waited for
 	phases
@@ -51,8 +53,9 @@ type Member struct {
 
 	phase                  Phase
 	seated, probe          bool
-	condemned, stalled     bool
-	generation             uint64
+	dismissed              bool // as soon as it has no job
+	hung                   bool // it is starting, and nobody counts on it
+	stalled                bool
 	predecessor, successor *Member
 	link                   list.Node[*Member] // in starting, or else in stalled
 }
@@ -61,11 +64,11 @@ type Member struct {
 func (m *Member) Phase() Phase { return m.phase }
 
 // Dismissed reports whether m is to take no further job.
-func (m *Member) Dismissed() bool { return m.condemned || m.phase >= Leaving }
+func (m *Member) Dismissed() bool { return m.dismissed || m.phase >= Leaving }
 
-// Config says how a Roster is staffed.
+// Config says how a Roster is filled.
 type Config struct {
-	OnDemand bool // members beyond Floor are hired only when there is work for them
+	OnDemand bool // members beyond Floor are added only when there is work for them
 	Floor    int
 	Keep     int // idle members beyond this many may be retired
 	Now      func() time.Duration
@@ -78,8 +81,9 @@ type Roster struct {
 	seats        int // taken
 	staying      int // seated and not leaving
 	countByPhase [phases]int
-	starting     list.List[*Member]
-	notices      []*Member
+	starting     list.List[*Member] // seated
+	hung         int
+	changed      []*Member
 	replaced     uint64
 
 	backoff, retryAt time.Duration // backoff is zero unless there is an outage
@@ -87,9 +91,6 @@ type Roster struct {
 
 	stalled    list.List[*Member] // that wait to be written off
 	stallLimit int
-
-	generation uint64
-	renewal    *renewal
 }
 
 // Init prepares a Roster with no members.
@@ -133,31 +134,33 @@ func (r *Roster) Floor(size int) int {
 	return size
 }
 
-// Coming returns the number of members that are starting, or could be, for work
-// that arrives now.
+// Staying returns the number of members that hold a seat and are not leaving.
+func (r *Roster) Staying() int { return r.staying }
+
+// Coming returns the number of members that are being built for work that waits.
 func (r *Roster) Coming() int {
 	if !r.cfg.OnDemand {
 		return 0
 	}
-	return r.starting.Len() + r.Vacant()
+	return r.starting.Len() - r.hung
 }
 
-// Steady reports whether there is nobody to hire without demand, and no notice to take.
+// Steady reports whether there is nobody to add without demand, and no change to take.
 func (r *Roster) Steady() bool {
-	return r.notices == nil && r.renewal == nil && (r.seats >= r.Floor(r.size) || r.probe != nil)
+	return r.changed == nil && (r.seats >= r.Floor(r.size) || r.probe != nil)
 }
 
-// Hire returns a member to build, or nil if none is wanted. Demand is the number
+// Add returns a member to build, or nil if none is wanted. Demand is the number
 // of jobs that wait with no worker free. During an outage one member probes for all.
-func (r *Roster) Hire(demand int) *Member {
-	if r.seats >= r.size || r.probe != nil || r.seats >= r.Floor(r.size) && demand <= r.starting.Len() {
+func (r *Roster) Add(demand int) *Member {
+	if r.seats >= r.size || r.probe != nil || r.seats >= r.Floor(r.size) && demand <= r.Coming() {
 		return nil
 	}
-	m := r.newMember()
+	m := r.newMember(Starting)
 	r.seat(m)
 	if r.backoff > 0 {
 		wait := r.retryAt - r.cfg.Now()
-		if wait < -maxBackoff { // nobody has tried for a while, so the outage is old news
+		if wait < -maxBackoff && r.hung == 0 { // nobody has tried for a while, so the outage is old news
 			r.backoff = 0
 		} else {
 			r.probe, m.probe, m.Backoff = m, true, max(0, wait)
@@ -166,10 +169,32 @@ func (r *Roster) Hire(demand int) *Member {
 	return m
 }
 
-func (r *Roster) newMember() *Member {
-	m := &Member{generation: r.generation}
+// AddSuccessor returns a member to build, which takes old's seat when that leaves. If old
+// only stands by, it is dismissed, and the new member stands by in its stead.
+func (r *Roster) AddSuccessor(old *Member) *Member {
+	if standby := old; standby.phase == Standby {
+		old = standby.predecessor
+		r.Dismiss(standby)
+	}
+	m := r.newMember(Starting)
+	m.predecessor, old.successor = old, m
+	return m
+}
+
+// DismissSuccessor dismisses a member from AddSuccessor, unless it is ready or has a seat.
+func (r *Roster) DismissSuccessor(m *Member) {
+	if m.phase == Starting && !m.seated {
+		r.Dismiss(m)
+	}
+}
+
+// AddGuest returns a member that needs neither building nor a seat.
+func (r *Roster) AddGuest() *Member { return r.newMember(Guest) }
+
+func (r *Roster) newMember(phase Phase) *Member {
+	m := &Member{phase: phase}
 	m.link.Value = m
-	r.countByPhase[Starting]++
+	r.countByPhase[phase]++
 	return m
 }
 
@@ -196,6 +221,10 @@ func (r *Roster) setPhase(m *Member, to Phase) {
 	if r.probe == m {
 		r.probe = nil
 	}
+	if m.hung {
+		m.hung = false
+		r.hung--
+	}
 	r.countByPhase[m.phase]--
 	r.countByPhase[to]++
 	m.phase = to
@@ -212,7 +241,6 @@ func (r *Roster) Ready(m *Member) {
 	if m.probe {
 		r.backoff = 0
 	}
-	r.renewal.succeeded(m)
 	if m.predecessor == nil {
 		r.setPhase(m, Serving)
 		return
@@ -222,19 +250,18 @@ func (r *Roster) Ready(m *Member) {
 	if m.predecessor.phase == Starting {
 		r.Dismiss(m.predecessor)
 	} else {
-		r.Condemn(m.predecessor)
+		r.DismissAfterJob(m.predecessor)
 	}
 }
 
 // Fail says that a member's constructor or first Ready has failed. It reports
 // whether calls have nothing left to wait for: no worker lives, and no other is
 // in its first attempt.
-func (r *Roster) Fail(m *Member, err error) (hopeless bool) {
+func (r *Roster) Fail(m *Member) (hopeless bool) {
 	if m.phase != Starting {
 		return false
 	}
 	seated := m.seated
-	r.renewal.failed(m, err)
 	r.Leave(m)
 	if !seated {
 		return false
@@ -244,20 +271,20 @@ func (r *Roster) Fail(m *Member, err error) (hopeless bool) {
 		r.retryAt = r.cfg.Now() + Jitter(r.backoff)
 	}
 	if r.probe != nil {
-		return r.staying == 1
+		return r.staying-r.hung == 1
 	}
-	return r.staying == 0
+	return r.staying-r.hung == 0
 }
 
-// Condemn says that m is to be replaced as soon as it has no job.
-func (r *Roster) Condemn(m *Member) {
+// DismissAfterJob says that m is to be replaced as soon as it has no job.
+func (r *Roster) DismissAfterJob(m *Member) {
 	if !m.Dismissed() {
-		m.condemned = true
-		r.notices = append(r.notices, m)
+		m.dismissed = true
+		r.changed = append(r.changed, m)
 	}
 }
 
-// Replace is Leave for a member that is broken, worn out or condemned.
+// Replace is Leave for a member that is broken, worn out or dismissed.
 func (r *Roster) Replace(m *Member) {
 	if m.phase == Serving && r.Surplus() == 0 {
 		r.replaced++
@@ -272,9 +299,6 @@ func (r *Roster) Leave(m *Member) {
 		return
 	}
 	surplus := r.Surplus() > 0
-	if m.phase == Starting {
-		r.renewal.lost(m)
-	}
 	r.setPhase(m, Leaving)
 	if m.seated {
 		r.staying--
@@ -295,15 +319,15 @@ func (r *Roster) Leave(m *Member) {
 	r.seat(s)
 	if s.phase == Standby {
 		r.setPhase(s, Serving)
-		r.notices = append(r.notices, s)
+		r.changed = append(r.changed, s)
 	}
 }
 
-// Dismiss is Leave for a member that has yet to hear of it, through Notice.
+// Dismiss is Leave for a member that has yet to hear of it, through Changed.
 func (r *Roster) Dismiss(m *Member) {
 	if m.phase < Leaving {
 		r.Leave(m)
-		r.notices = append(r.notices, m)
+		r.changed = append(r.changed, m)
 	}
 }
 
@@ -314,18 +338,11 @@ func (r *Roster) DismissStarting() {
 	}
 }
 
-// Notice returns a member that was condemned, dismissed, written off or given a
-// seat since the last call, or nil.
-func (r *Roster) Notice() *Member {
-	last := len(r.notices) - 1
-	if last < 0 {
-		return nil
-	}
-	m := r.notices[last]
-	if r.notices[last], r.notices = nil, r.notices[:last]; last == 0 {
-		r.notices = nil
-	}
-	return m
+// Changed returns the members that were dismissed, written off or given a seat since the last call.
+func (r *Roster) Changed() []*Member {
+	changed := r.changed
+	r.changed = nil
+	return changed
 }
 
 // Remove says that a member that was leaving or written off is closed.

@@ -1,0 +1,74 @@
+package backlog
+
+import "slices"
+
+// budget keeps the costs of running jobs within Config.Budget.
+type budget[T any] struct {
+	used         int64
+	reservations []*reservation[T] // at most one for each priority, the highest last
+}
+
+// A reservation is a job that has had its turn, and waits for room.
+type reservation[T any] struct {
+	entry    *Entry[T]
+	passedBy int64 // the cost of the running jobs that started ahead of it
+}
+
+func (b *Backlog[T]) fits(e *Entry[T]) bool { return e.Cost <= b.cfg.Budget-b.budget.used }
+
+// chooseWithinBudget returns the entry to start, or nil, and the reservation that it passes, if any.
+func (b *Backlog[T]) chooseWithinBudget() (e *Entry[T], passed *reservation[T]) {
+	for {
+		next, r := b.choose(), b.budget.first()
+		switch {
+		case r == nil && next == nil:
+			return nil, nil
+		case r == nil || next != nil && next.priority() > r.entry.priority():
+			if b.fits(next) {
+				return next, nil
+			}
+			b.reserve(next)
+		case b.fits(r.entry) && r.entry.lane.underLimit():
+			return r.entry, nil
+		// Those that pass leave it enough room, so it waits only for jobs that came before it.
+		case next != nil && b.fits(next) && next.Cost <= b.cfg.Budget-r.entry.Cost-r.passedBy:
+			return next, r
+		default:
+			return nil, nil
+		}
+	}
+}
+
+func (g *budget[T]) first() *reservation[T] {
+	if len(g.reservations) == 0 {
+		return nil
+	}
+	return g.reservations[len(g.reservations)-1]
+}
+
+func (e *Entry[T]) priority() int { return e.lane.level.priority }
+
+func (b *Backlog[T]) reserve(e *Entry[T]) {
+	if job := b.takeTurn(e); job != nil {
+		b.budget.reservations = append(b.budget.reservations, &reservation[T]{entry: job})
+		job.lane.reserved++
+		b.update(job.lane)
+	}
+}
+
+func (b *Backlog[T]) unreserve(e *Entry[T]) {
+	i := slices.IndexFunc(b.budget.reservations, func(r *reservation[T]) bool { return r.entry == e })
+	b.budget.reservations[i].entry = nil // the jobs that passed it keep the reservation
+	b.budget.reservations = slices.Delete(b.budget.reservations, i, i+1)
+	e.lane.reserved--
+}
+
+// demandWithinBudget takes the jobs that wait to cost as much as the first.
+func (b *Backlog[T]) demandWithinBudget() int {
+	e, _ := b.chooseWithinBudget()
+	if e == nil {
+		return 0
+	}
+	room := (b.cfg.Budget - b.budget.used) / max(1, e.Cost)
+	return int(max(1, min(room, int64(b.runnable))))
+}
