@@ -50,10 +50,10 @@ func (e *engine) admitCall(c *caller) {
 	if c.expired != nil {
 		j.deadline = later(e.now(), c.timeout)
 		if !e.cfg.strictOrder {
-			j.entry.MayLeave(j.deadline)
+			j.entry.MayLeave(nil, j.deadline)
 		}
 	} else if mayLeave, deadline := e.patienceOf(j.ctx); mayLeave {
-		j.entry.MayLeave(deadline)
+		j.entry.MayLeave(c.done, deadline)
 	}
 
 	e.lock()

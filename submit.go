@@ -54,7 +54,7 @@ func (p *PoolOf[In, Out]) submit(ctx context.Context, in In, full whenFull) (*Fu
 	}
 	if done := ctx.Done(); done != nil {
 		if mayLeave, deadline := e.patienceOf(ctx); mayLeave {
-			t.job.entry.MayLeave(deadline)
+			t.job.entry.MayLeave(done, deadline)
 		}
 		t.inWatch.Value = &t.job
 		t.watch = e.watch(ctx, done, &t.inWatch)

@@ -113,7 +113,7 @@ func (b *Batcher[In, Out]) leave(c *call[In, Out]) (left bool) {
 	switch taken := c.batch; {
 	case c.place.Waiting():
 		b.line.Remove(&c.place)
-		b.detector.Count(false, b.line.Len() == 0)
+		b.detector.Lost(b.now()-c.place.Arrived, b.line.Len() == 0)
 		if b.line.Len() == 0 {
 			unwanted, b.open = b.open, nil
 		}

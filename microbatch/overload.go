@@ -14,7 +14,7 @@ func (b *Batcher[In, Out]) popLocked(overloaded bool, now time.Duration) *call[I
 		next, _ = b.line.Next(&b.detector, now)
 	}
 	b.line.Remove(next)
-	b.detector.Count(true, b.line.Len() == 0)
+	b.detector.Served(next.Caller, b.line.Len() == 0)
 	return next.Value
 }
 

@@ -137,9 +137,9 @@ func (b *Backlog[T]) shed(l *lane[T]) bool {
 	return true
 }
 
-// MayLeave says, before Push, that e's caller may leave, and will at the deadline.
-func (e *Entry[T]) MayLeave(deadline time.Duration) {
-	e.place.Cancellable, e.place.Deadline = true, deadline
+// MayLeave says, before Push, that e's caller may leave by done, and will at the deadline.
+func (e *Entry[T]) MayLeave(done <-chan struct{}, deadline time.Duration) {
+	e.place.Cancellable, e.place.Done, e.place.Deadline = true, done, deadline
 }
 
 // CallerLeft says that e's caller has gone, before Remove or End.
@@ -158,8 +158,15 @@ func (b *Backlog[T]) countDeparture(e *Entry[T], served bool) {
 	if !e.place.Waiting() || !served && !e.callerLeft {
 		return
 	}
-	e.lane.detectors[e.Class].Count(served, e.lane.lines[e.Class].Len() == 1)
-	e.lane.level.detector.Count(served, e.lane.level.scheduled() <= 1)
+	l := e.lane
+	lastInLine, lastInLevel := l.lines[e.Class].Len() == 1, l.level.scheduled() <= 1
+	if served {
+		l.detectors[e.Class].Served(e.place.Caller, lastInLine)
+		l.level.detector.Served(e.place.Caller, lastInLevel)
+	} else if e.place.Cancellable {
+		l.detectors[e.Class].Lost(e.left-e.place.Arrived, lastInLine)
+		l.level.detector.Lost(e.left-e.place.Arrived, lastInLevel)
+	}
 }
 
 // longJob is one after which its caller may be kept from a CPU for too long.

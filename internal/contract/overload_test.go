@@ -2,6 +2,8 @@ package contract_test
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -145,17 +147,66 @@ func TestJobsThatOutlastTheirCallersAreNoSignOfOverload(t *testing.T) {
 	})
 }
 
-func TestQueuedJobsKeepTheirOrderUnderOverload(t *testing.T) {
+// poolOverloadedByFutures is overloadedPool for the queue, which learns apart from the calls.
+func poolOverloadedByFutures(t *testing.T, opts ...tunny.Option) *taskPool {
+	p := newPool(t, 1, opts...)
+	overloadOneWorker(loadtest.HasDeadline, func(ctx context.Context, job time.Duration) error {
+		return runnerOf(p).enter(ctx, "Submit", sleep(job))
+	})
+	return p
+}
+
+func TestWhichQueuedJobsArePassedOverAfterAnOverload(t *testing.T) {
+	passedOver, inOrder := []string{"fresh", "late", "late too"}, []string{"late", "late too", "fresh"}
+	for way, want := range map[string][]string{"Go": inOrder, "Submit": {"fresh", "late too", "late"}, "Group": passedOver, "Stream": passedOver} {
+		inBubble(t, way, func(t *testing.T) {
+			p := poolOverloadedByFutures(t, tunny.WithShedding())
+			var order log[string]
+			busy, ctx := occupy(t, p, 1), timeout(t, overloadPatience)
+			jobs := []task{note(&order, "late"), note(&order, "late too")}
+			switch way {
+			case "Group":
+				group := p.Group(ctx)
+				require.NoError(t, errors.Join(group.Go(jobs[0]), group.Go(jobs[1])))
+			case "Stream":
+				startFunc(func() { collect(p.Stream(ctx, slices.Values(jobs))) })
+			default:
+				require.NoError(t, errors.Join(runnerOf(p).queue(ctx, way, jobs[0]), runnerOf(p).queue(ctx, way, jobs[1])))
+			}
+			time.Sleep(nearlyAllPatience)
+			submit(timeout(t, overloadPatience), t, p, note(&order, "fresh"))
+			busy.open()
+			synctest.Wait()
+			assert.Equal(t, want, order.all())
+		})
+	}
+}
+
+func TestAGroupThatHasBegunIsNotPassedOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := overloadedPool(t, loadtest.HasDeadline, tunny.WithShedding())
+		p := poolOverloadedByFutures(t)
+		var order log[string]
+		group := p.Group(timeout(t, overloadPatience))
+		require.NoError(t, group.Go(sleep(nearlyAllPatience)))
+		require.NoError(t, group.Go(note(&order, "begun")))
+		time.Sleep(nearlyAllPatience - 1)
+		submit(timeout(t, overloadPatience), t, p, note(&order, "fresh"))
+		require.NoError(t, group.Wait())
+		synctest.Wait()
+		assert.Equal(t, []string{"begun", "fresh"}, order.all())
+	})
+}
+
+func TestStrictOrderPassesOverNoFuture(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOverloadedByFutures(t, tunny.WithStrictOrder())
 		var order log[string]
 		busy := occupy(t, p, 1)
-		late := submit(timeout(t, overloadPatience), t, p, note(&order, "late"))
+		submit(timeout(t, overloadPatience), t, p, note(&order, "late"))
 		time.Sleep(nearlyAllPatience)
-		fresh := submit(timeout(t, overloadPatience), t, p, note(&order, "fresh"))
+		submit(timeout(t, overloadPatience), t, p, note(&order, "fresh"))
 		busy.open()
-		assert.NoError(t, errOf(late.Wait(background)))
-		assert.NoError(t, errOf(fresh.Wait(background)))
+		synctest.Wait()
 		assert.Equal(t, []string{"late", "fresh"}, order.all())
 	})
 }

@@ -29,23 +29,29 @@ const (
 	// Waste is added up for a round, and averaged over memory, in which it also fades.
 	round  = 1.0 / 8
 	memory = 12.0
+	// It fades up to this many times more slowly if to learn it again would cost workers.
+	mostSlowness = 4.0
 
-	// While more than toleratedLoss of the callers leave unserved, a longer wait would
-	// serve no more of them. So those who are served keep a share of their patience for
-	// the rest of their request: lossGain times the loss, within these bounds.
-	toleratedLoss       = 0.02
+	// Once more than mildLoss of the callers leave unserved, a longer wait would serve no more
+	// of them. So, until there is noLoss, those who are served keep a share of their patience
+	// for the rest of their request: lossGain times the loss, within these bounds.
+	noLoss, mildLoss    = 0.001, 0.03
 	leastKept, mostKept = 0.35, 0.85
-	// With a lossGain of 2 or more, callers in a loop could cause the very loss that gets
-	// them passed over. Below it they can cause some, but never heavyLoss.
-	lossGain  = 1.5
-	heavyLoss = 0.25
+	// jobShare of a wasted job's time is added to leastKept. Such jobs are the longer ones.
+	jobShare = 0.44
+	// With a lossGain of 2 or more, callers in a loop could cause any loss that gets them passed
+	// over. Below it they can cause only a light one. So order of arrival is tried again when a
+	// heavy loss becomes light, over lossMemory, or a light one has lasted for retryAfter.
+	lossGain               = 1.75
+	lightLoss, heavyLoss   = 0.15, 0.3
+	lossMemory, retryAfter = 2.0, 100.0
 
 	// outwaited is the patience that shows a caller not to be one of those who leave.
 	outwaited = 3.0
 
 	// How many of the latest wasted jobs, and callers, the averages stand for.
 	patienceSamples = 4
-	lossSamples     = 128
+	lossSamples     = 256
 )
 
 // A Sample tells how the job of a caller that could leave went.
@@ -72,6 +78,13 @@ func (s Sample) waste() time.Duration {
 	return ran + s.Lost
 }
 
+// A Caller is one that can leave.
+type Caller struct {
+	Arrived  time.Duration
+	Deadline time.Duration   // Never if unknown
+	Done     <-chan struct{} // of its context, which the calls of one request share; may be nil
+}
+
 // A Verdict is what is expected of a caller whose job starts now.
 type Verdict uint8
 
@@ -84,14 +97,28 @@ const (
 
 // A Detector learns how overloaded one line is. The zero value has seen no waste.
 type Detector struct {
+	// These are averages over the latest wasted jobs.
 	patience time.Duration // zero while it remembers no waste
-	waste    float64       // a share of worker time
-	loss     float64       // the share of the latest callers that left unserved
-	hangUps  float64       // the share of the latest wasted jobs whose callers left before any deadline
+	ran      time.Duration
+	hangUps  float64 // the share whose callers left before any deadline
 
-	activeUntil, keptUntil time.Duration
+	// These are over the latest callers.
+	loss    float64       // the share that left unserved
+	lasting float64       // loss, averaged over time
+	stayed  time.Duration // how long those waited
+	losing  bool
+	heavy   bool // the loss has been heavy
 
+	// The requests of which a call was served lately, and a patience before that.
+	served      [2]map[<-chan struct{}]bool
+	servedSince time.Duration
+
+	roundCallers, manyCallers float64 // in this round; in half a patience
+	waste                     float64 // a share of worker time
+	slowness                  float64 // of its fading
 	roundBegan, spent, wasted time.Duration
+
+	activeUntil, keptUntil, retryAt time.Duration
 }
 
 // Remembers reports whether Active could be true, for a caller that would have to read a clock.
@@ -108,45 +135,79 @@ func (d *Detector) Active(now time.Duration) bool {
 // Patience returns how long the callers of wasted jobs stayed.
 func (d *Detector) Patience() time.Duration { return d.patience }
 
-// Judge gives the verdict on a caller that can leave. d must be Active.
-func (d *Detector) Judge(arrived, deadline, now time.Duration) Verdict {
-	margin := max(0, gain*(d.waste-toleratedWaste))
-	losing := d.loss > toleratedLoss
-	if losing {
-		margin = max(margin, leastKept)
-	}
-	// A caller that is more patient than the others needs no more time than they do.
-	if deadline-now < scale(min(deadline-arrived, d.patience), margin) {
-		return NearDeadline
-	}
+// usualPatience allows for wasted jobs whose callers had spent most of theirs before they came.
+func (d *Detector) usualPatience() time.Duration { return max(d.patience, d.stayed) }
 
-	age, limit := now-arrived, scale(d.patience, outwaited)
-	mayHangUp := d.hangUps > 0.1
-	if age >= limit || !mayHangUp && (!losing || deadline-arrived >= limit) {
-		return InTime
+// Judge gives the verdict on a caller that can leave. d must be Active.
+func (d *Detector) Judge(c Caller, now time.Duration) Verdict {
+	margin := max(0, gain*(d.waste-toleratedWaste))
+	if d.losing { // small for a light loss, which callers that are refused and come back would add to
+		margin = max(margin, min(d.loss*d.loss, leastKept))
 	}
-	if losing {
-		margin = max(margin, min(lossGain*d.loss, mostKept))
-	}
-	// This is one age for all. As a share of each caller's own time, it would starve the
-	// second call of every request.
-	if age > scale(d.patience, 1-margin) {
+	switch {
+	// A caller that is more patient than the others needs no more time than they do.
+	case c.Deadline-now < scale(min(c.Deadline-c.Arrived, d.patience), margin):
+		return NearDeadline
+	case d.waitedTooLong(c, now, margin):
 		return Late
 	}
 	return InTime
 }
 
-// Count takes note of a caller that leaves the line, with a worker or without.
-func (d *Detector) Count(served, wasLast bool) {
+// waitedTooLong judges by one age for all. As a share of each caller's own time, it would
+// starve the second call of every request.
+func (d *Detector) waitedTooLong(c Caller, now time.Duration, margin float64) bool {
+	age, usual := now-c.Arrived, d.usualPatience()
+	mayHangUp, patient := d.hangUps > 0.1, scale(usual, outwaited)
 	switch {
-	case !d.Remembers():
-	case wasLast: // so it was a burst, and the next may well fit
-		d.loss = 0
-	case served:
-		d.loss -= d.loss / lossSamples
-	default:
-		d.loss += (1 - d.loss) / lossSamples
+	case age >= patient, !mayHangUp && (!d.losing || c.Deadline-c.Arrived >= patient):
+		return false
+	case (d.served[0][c.Done] || d.served[1][c.Done]) && age < scale(usual, 1-leastKept):
+		return false // to lose it now would waste the earlier calls of its request
+	case d.losing:
+		job := jobShare * float64(d.ran) / float64(d.patience)
+		margin = max(margin, min(max(leastKept+job, lossGain*d.loss), mostKept))
 	}
+	return age > scale(d.patience, 1-margin)
+}
+
+// Served takes note of a caller that leaves the line for a worker.
+func (d *Detector) Served(c Caller, wasLast bool) {
+	if !d.Remembers() {
+		return
+	}
+	if d.losing && c.Done != nil {
+		if d.served[0] == nil {
+			d.served[0] = map[<-chan struct{}]bool{}
+		}
+		d.served[0][c.Done] = true
+	}
+	d.count(0, wasLast)
+}
+
+// Lost takes note of one that leaves it without, after waiting so long.
+func (d *Detector) Lost(waited time.Duration, wasLast bool) {
+	if d.Remembers() {
+		d.stayed += (waited - d.stayed) / patienceSamples
+		d.count(1, wasLast)
+	}
+}
+
+func (d *Detector) count(lost float64, wasLast bool) {
+	d.roundCallers++
+	d.loss += (lost - d.loss) / max(lossSamples, d.manyCallers)
+	switch {
+	case wasLast || d.heavy && d.lasting < lightLoss: // it was a burst, or the overload has passed
+		d.stopLosing()
+	case d.loss > mildLoss:
+		d.losing = true
+	case d.loss < noLoss:
+		d.losing = false
+	}
+}
+
+func (d *Detector) stopLosing() {
+	d.loss, d.lasting, d.losing, d.heavy, d.retryAt = 0, 0, false, false, 0
 }
 
 // Learn takes note of how a job went.
@@ -156,12 +217,14 @@ func (d *Detector) Learn(s Sample) {
 		if waste == 0 {
 			return
 		}
-		d.patience, d.roundBegan = s.patience(), s.Started
+		d.patience, d.ran, d.roundBegan = s.patience(), s.Ended-s.Started, s.Started
 	}
 	d.spent += s.Ended - s.Started
 	if waste > 0 {
 		d.wasted += waste
 		d.patience += (s.patience() - d.patience) / patienceSamples
+		d.ran += (s.Ended - s.Started - d.ran) / patienceSamples
+		d.slowness = 1 + min(float64(s.Lost)/float64(d.patience), mostSlowness-1)
 		d.hangUps -= d.hangUps / patienceSamples
 		if s.Left < s.Deadline {
 			d.hangUps += 1.0 / patienceSamples
@@ -179,15 +242,28 @@ func (d *Detector) endRound(now time.Duration) {
 	length := now - d.roundBegan
 	weight := float64(length) / (memory * float64(d.patience))
 	latest := float64(d.wasted) / float64(max(d.spent, length))
-	d.waste = min(d.waste*math.Exp(-weight)+latest*min(weight, 1), toleratedWaste+maxMargin/gain)
+	d.waste = min(d.waste*math.Exp(-weight/d.slowness)+latest*min(weight, 1), toleratedWaste+maxMargin/gain)
 
-	fadesIn := memory * math.Log(max(1, d.waste/toleratedWaste))
-	if now < d.activeUntil && d.loss > heavyLoss { // nothing is wasted, but only because of the policy
+	patiences := float64(length) / float64(d.usualPatience())
+	d.lasting += (d.loss - d.lasting) * min(patiences/lossMemory, 0.5)
+	d.heavy = d.heavy || d.lasting > heavyLoss
+
+	fadesIn := memory * d.slowness * math.Log(max(1, d.waste/toleratedWaste))
+	if d.losing && now < d.activeUntil { // if nothing is wasted, that is because of the policy
 		fadesIn = max(fadesIn, memory)
+		if d.retryAt == 0 || d.heavy {
+			d.retryAt = now + scale(d.usualPatience(), retryAfter)
+		} else if now >= d.retryAt {
+			d.stopLosing()
+		}
 	}
 	d.activeUntil = now + scale(d.patience, fadesIn)
 	d.keptUntil = max(d.keptUntil, d.activeUntil)
-	d.roundBegan, d.spent, d.wasted = now, 0, 0
+	d.manyCallers = d.roundCallers / (weight * memory) / 2
+	d.roundBegan, d.spent, d.wasted, d.roundCallers = now, 0, 0, 0
+	if now-d.servedSince > d.usualPatience() {
+		d.served[0], d.served[1], d.servedSince = nil, d.served[0], now
+	}
 }
 
 // scale multiplies d by f, and leaves room to add the result to a moment.

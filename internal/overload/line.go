@@ -11,10 +11,9 @@ import (
 type Place[T any] struct {
 	node        list.Node[*Place[T]]
 	Value       T
-	Cancellable bool          // if not, it is never passed over, and the next two do not matter
-	passedOver  bool          // it is in the Line's list of that name
-	Arrived     time.Duration // a moment
-	Deadline    time.Duration // a moment, or Never
+	Cancellable bool // if not, it is never passed over, and Caller does not matter
+	passedOver  bool // it is in the Line's list of that name
+	Caller
 }
 
 // Waiting reports whether p is in a Line.
@@ -25,7 +24,7 @@ func (p *Place[T]) Verdict(d *Detector, now time.Duration) Verdict {
 	if !p.Cancellable {
 		return InTime
 	}
-	return d.Judge(p.Arrived, p.Deadline, now)
+	return d.Judge(p.Caller, now)
 }
 
 // A Line holds waiting callers in order of arrival. Its methods take amortised
