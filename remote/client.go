@@ -17,6 +17,7 @@ import (
 type Client[In, Out any] struct {
 	conn         grpc.ClientConnInterface
 	name, method string
+	budget       retryBudget
 	config
 }
 
@@ -24,12 +25,12 @@ type Client[In, Out any] struct {
 // a name that no node has gives an error from Process. It panics if conn is nil.
 func NewClient[In, Out any](conn grpc.ClientConnInterface, name string, opts ...Option) *Client[In, Out] {
 	must(conn != nil, "conn is nil")
-	return &Client[In, Out]{conn, name, fullMethod(name), newConfig[In](opts)}
+	return &Client[In, Out]{conn: conn, name: name, method: fullMethod(name), config: newConfig[In](opts)}
 }
 
 // Process runs a job on one node and returns its result. The deadline and the
 // cancellation of ctx reach the job; its values do not, gRPC metadata aside.
-// With [DialOptions], a call that one node refuses is tried on others first.
+// A call that a pool refuses is sent again, within the Client's budget of retries.
 //
 // The error is one of these:
 //   - ctx.Err(), or one of tunny's errors, bare, as from a local pool;
@@ -46,7 +47,7 @@ func (c *Client[In, Out]) Process(ctx context.Context, in In) (Out, error) {
 		return none, fmt.Errorf("remote pool %q: encoding the input: %w", c.name, err)
 	}
 	var reply wrapperspb.BytesValue
-	if err := c.conn.Invoke(ctx, c.method, wrapperspb.Bytes(data), &reply); err != nil {
+	if err := c.send(ctx, wrapperspb.Bytes(data), &reply); err != nil {
 		if ctx.Err() != nil {
 			return none, ctx.Err()
 		}

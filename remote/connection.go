@@ -13,19 +13,6 @@ const (
 	pingTimeout = 5 * time.Second
 )
 
-// The balancer samples nodes with replacement, so with its default of 2 a slow
-// node is often the only one it sees. 10 is the most it allows.
-//
-// The throttle allows a burst of 100 retries, and then one for every two calls
-// that succeed. At twice the cluster's capacity that soon means none.
-const serviceConfig = `{
-	"loadBalancingConfig": [{"` + balancerName + `": {"choiceCount": 10}}],
-	"methodConfig": [{"name": [{}], "retryPolicy": {
-		"retryableStatusCodes": ["ABORTED"], "maxAttempts": 5,
-		"initialBackoff": "0.001s", "backoffMultiplier": 2, "maxBackoff": "0.008s"}}],
-	"retryThrottling": {"maxTokens": 200, "tokenRatio": 0.5}
-}`
-
 // gRPC's own first wait is a second, in which a rolling restart can take down
 // every other node.
 var reconnect = grpc.ConnectParams{
@@ -34,19 +21,15 @@ var reconnect = grpc.ConnectParams{
 }
 
 // DialOptions sets a connection up for a cluster:
-//   - each call goes to the node with the fewest in flight, of a sample of ten;
-//   - a call that a pool refused without starting it goes to another node;
+//   - a [Client]'s call goes to the node that is likely to answer soonest;
 //   - a node that restarts is soon used again;
 //   - the calls on a node that has been silent for 15 seconds fail.
 //
-// No other call that may have reached a server is sent again, whatever the service
-// config says. Add your credentials, and use [ServerOptions] on the nodes. Another
-// service config, yours or the resolver's, replaces the first two points.
+// Add your credentials, and use [ServerOptions] on the nodes. Another service
+// config, yours or the resolver's, replaces the first point.
 func DialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
-		grpc.WithDefaultServiceConfig(serviceConfig),
-		grpc.WithDefaultCallOptions(sendOnce), // a retry policy covers the connection's other services too
-		grpc.WithChainUnaryInterceptor(retryUnstarted),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"` + balancerName + `": {}}]}`),
 		grpc.WithConnectParams(reconnect),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingTimeout, PermitWithoutStream: true}),
 	}

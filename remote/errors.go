@@ -32,26 +32,26 @@ func (e *Error) Unwrap() []error { return e.wrapped }
 // metadata has a key for each known error that is wrapped, and its reason is that
 // key if the error is nothing more. A client ignores the keys that it does not know.
 const (
-	domain        = "tunny"
-	reasonJob     = "JOB_ERROR"
-	keyOverloaded = "OVERLOADED"
-	keyNotRunning = "POOL_NOT_RUNNING"
-	keyPanic      = "PANIC"       // holds the value
-	keyText       = "TEXT"        // holds the text, if the status's message has only its start
-	keyUnstarted  = "NOT_STARTED" // the pool refused the job
+	domain       = "tunny"
+	reasonJob    = "JOB_ERROR"
+	keyPanic     = "PANIC"       // holds the value
+	keyText      = "TEXT"        // holds the text, if the status's message has only its start
+	keyUnstarted = "NOT_STARTED" // the pool refused the job
 )
 
+// known is the errors that keep their identity across the wire.
 var known = []struct {
 	key  string
 	err  error
 	code codes.Code // for interceptors and proxies
 }{
-	{keyNotRunning, tunny.ErrPoolNotRunning, codes.Unavailable},
+	{"POOL_NOT_RUNNING", tunny.ErrPoolNotRunning, codes.Unavailable},
 	{"JOB_NOT_FUNC", tunny.ErrJobNotFunc, codes.InvalidArgument},
 	{"WORKER_CLOSED", tunny.ErrWorkerClosed, codes.Internal},
 	{"JOB_TIMED_OUT", tunny.ErrJobTimedOut, codes.DeadlineExceeded},
-	{keyOverloaded, tunny.ErrOverloaded, codes.ResourceExhausted},
+	{"OVERLOADED", tunny.ErrOverloaded, codes.ResourceExhausted},
 	{"WORKER_BROKEN", tunny.ErrWorkerBroken, codes.Internal},
+	{"STALLED", tunny.ErrStalled, codes.Internal},
 	{"CANCELED", context.Canceled, codes.Canceled},
 	{"DEADLINE_EXCEEDED", context.DeadlineExceeded, codes.DeadlineExceeded},
 }
@@ -64,7 +64,7 @@ func toStatus(err error) error {
 func toUnstartedStatus(err error) error {
 	_, info := describe(err)
 	info.Metadata[keyUnstarted] = ""
-	return newStatus(codeUnstarted, err.Error(), info)
+	return newStatus(codes.Aborted, err.Error(), info) // the code that older clients retry
 }
 
 //nolint:errorlint // == tells a bare error from one that wraps it
@@ -101,12 +101,6 @@ func infoOf(err error) *errdetails.ErrorInfo {
 func isUnstarted(err error) bool {
 	_, ok := infoOf(err).GetMetadata()[keyUnstarted]
 	return ok
-}
-
-// isFullOrClosed is true whether or not the job began.
-func isFullOrClosed(err error) bool {
-	reason := infoOf(err).GetReason()
-	return reason == keyOverloaded || reason == keyNotRunning
 }
 
 // fromStatus returns the worker's error that err carries, or nil if it has none.

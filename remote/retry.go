@@ -3,81 +3,85 @@ package remote
 import (
 	"context"
 	"math"
-	"slices"
-	"strings"
-	"sync/atomic"
+	"sync"
+	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
-// gRPC does the retrying, and goes by the status code alone. This file keeps it
-// to the calls whose job never started.
-
-// codeUnstarted is the one code that is retried. Unavailable is also what a dead
-// node gives, and ResourceExhausted what a job's own ErrOverloaded does.
-const codeUnstarted = codes.Aborted
-
-// gRPC can send an input again only while it fits in the retry buffer.
-var (
-	sendOnce  = grpc.MaxRetryRPCBufferSize(0)
-	keepInput = grpc.MaxRetryRPCBufferSize(math.MaxInt)
+// The pause before a retry doubles, so a call has five attempts.
+const (
+	firstPause = time.Millisecond
+	lastPause  = 8 * time.Millisecond
 )
 
-func retryUnstarted(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	if !strings.HasPrefix(method, "/"+servicePrefix) {
-		return invoke(ctx, method, request, reply, conn, opts...)
-	}
-	opts = slices.Clip(opts) // they may be the connection's own
-	if !hasSafePolicy(conn, method) {
-		// A new connection has no policy until its first call has resolved the name.
-		err := invoke(ctx, method, request, reply, conn, append(opts, sendOnce)...)
-		if !isUnstarted(err) || !hasSafePolicy(conn, method) {
-			return err
+// gRPC resends a call that no server saw, but only while its input fits this buffer.
+var keepInput = grpc.MaxRetryRPCBufferSize(math.MaxInt)
+
+// A call is what the balancer has learned from its attempts. The context holds it.
+type call struct {
+	refusedBy []*node
+	refusal   *errdetails.ErrorInfo // until the Client has seen it
+}
+
+type callKey struct{}
+
+// send repeats a call only while the nodes prove that its job never started.
+func (c *Client[In, Out]) send(ctx context.Context, request, reply *wrapperspb.BytesValue) error {
+	attempts := new(call)
+	ctx = context.WithValue(mark(ctx), callKey{}, attempts)
+	c.budget.add(earnedPerCall)
+	err := c.conn.Invoke(ctx, c.method, request, reply, keepInput)
+	for pause := firstPause; pause <= lastPause && isUnstarted(err); pause *= 2 {
+		if !c.budget.take() {
+			break
 		}
-	}
-	call := &retryGuard{Context: ctx}
-	err := invoke(call, method, request, reply, conn, append(opts, keepInput)...)
-	if final := call.final.Load(); err != nil && final != nil {
-		return final.Err()
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		attempts.refusal = nil
+		err = c.conn.Invoke(ctx, c.method, request, reply, keepInput)
+		if isUnstarted(err) {
+			c.budget.add(-refusedRetryCost)
+		}
 	}
 	return err
 }
 
-// hasSafePolicy is false for a service config that retries any other code.
-func hasSafePolicy(conn *grpc.ClientConn, method string) bool {
-	policy := conn.GetMethodConfig(method).RetryPolicy
-	return policy != nil && len(policy.RetryableStatusCodes) == 1 && policy.RetryableStatusCodes[codeUnstarted]
+// A retry takes one token. One that is refused too takes many more, so retries go on
+// while some node has room, and all but stop when none has.
+const (
+	maxTokens        = 100
+	earnedPerCall    = 0.5
+	earnedPerSecond  = 10
+	refusedRetryCost = 10
+)
+
+type retryBudget struct {
+	mu       sync.Mutex
+	spent    float64
+	lastTake time.Time
 }
 
-// A retryGuard is the context of a call that gRPC may retry. An interceptor or a
-// proxy can answer codeUnstarted too, even after the job. The picker sees each
-// attempt end, and asks the guard before it allows the next.
-type retryGuard struct {
-	context.Context
-	final atomic.Pointer[status.Status]
+func (b *retryBudget) add(tokens float64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.spent = min(max(b.spent-tokens, 0), maxTokens+refusedRetryCost) // a deeper debt would outlast the overload
 }
 
-type retryGuardKey struct{}
-
-func (g *retryGuard) Value(key any) any {
-	if key == (retryGuardKey{}) {
-		return g
+func (b *retryBudget) take() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	b.spent = max(b.spent-earnedPerSecond*now.Sub(b.lastTake).Seconds(), 0)
+	b.lastTake = now
+	if b.spent+1 > maxTokens {
+		return false
 	}
-	return g.Context.Value(key)
+	b.spent++
+	return true
 }
-
-// retryGuardOf returns nil, on which the methods below work, for any other call.
-func retryGuardOf(ctx context.Context) *retryGuard {
-	guard, _ := ctx.Value(retryGuardKey{}).(*retryGuard)
-	return guard
-}
-
-func (g *retryGuard) attemptEnded(err error) {
-	if g != nil && status.Code(err) == codeUnstarted && !isUnstarted(err) {
-		g.final.Store(status.Convert(err))
-	}
-}
-
-func (g *retryGuard) forbidsAttempt() bool { return g != nil && g.final.Load() != nil }

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/tunny/tunny"
@@ -29,21 +29,26 @@ func Register[In, Out any](s grpc.ServiceRegistrar, name string, w tunny.WorkerO
 	must(w != nil, "w is nil")
 	served := &service[In, Out]{name, w, isPool(w), newConfig[Out](opts)}
 	info := &grpc.UnaryServerInfo{Server: served, FullMethod: fullMethod(name)}
-	intercepted := func(ctx context.Context, request any) (any, error) { return served.handle(ctx, request, true) }
+	handle := served.handle
 	s.RegisterService(&grpc.ServiceDesc{
 		ServiceName: serviceName(name),
 		HandlerType: (*any)(nil),
 		Methods: []grpc.MethodDesc{{
 			MethodName: methodName,
-			Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+			Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (reply any, err error) {
 				request := new(wrapperspb.BytesValue)
 				if err := decode(request); err != nil {
 					return nil, err
 				}
 				if intercept == nil {
-					return served.handle(ctx, request, false)
+					reply, err = handle(ctx, request)
+				} else {
+					reply, err = intercept(ctx, request, info, handle)
 				}
-				return intercept(ctx, request, info, intercepted)
+				if err != nil {
+					forbidResend(ctx, err)
+				}
+				return reply, err
 			},
 		}},
 	}, served)
@@ -56,10 +61,7 @@ type service[In, Out any] struct {
 	config
 }
 
-// No gRPC client or proxy retries a call once it has had a header.
-var mayHaveRun = metadata.Pairs("tunny-job", "may-have-run")
-
-func (s *service[In, Out]) handle(ctx context.Context, request any, intercepted bool) (_ any, err error) {
+func (s *service[In, Out]) handle(ctx context.Context, request any) (_ any, err error) {
 	// A pool recovers its own jobs, but a bare worker or a codec would end the server.
 	defer func() {
 		if value := recover(); value != nil {
@@ -72,6 +74,9 @@ func (s *service[In, Out]) handle(ctx context.Context, request any, intercepted 
 		}
 	}()
 
+	if resentByPolicy(ctx) {
+		return nil, status.Error(codes.Unavailable, "an attempt failed, and the connection's retry policy may not repeat it: the job may have run")
+	}
 	var in In
 	if err := s.codec.Unmarshal(request.(*wrapperspb.BytesValue).GetValue(), &in); err != nil {
 		return nil, newStatus(codes.InvalidArgument, "decoding the input: "+err.Error(), nil)
@@ -79,9 +84,6 @@ func (s *service[In, Out]) handle(ctx context.Context, request any, intercepted 
 	out, unstarted, err := s.process(ctx, in)
 	if unstarted {
 		return nil, toUnstartedStatus(err)
-	}
-	if err != nil || intercepted { // an interceptor can make a success look like a refusal
-		_ = grpc.SetHeader(ctx, mayHaveRun) // fails only if one was sent already, or the call is over
 	}
 	if err != nil {
 		return nil, toStatus(err)
