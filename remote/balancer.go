@@ -63,64 +63,76 @@ func (c *cluster) UpdateState(state balancer.State) {
 	for _, board := range c.pools {
 		board.setNodes(c.ready)
 	}
-	if len(c.ready) > 0 && allTried {
-		c.warm = true
-	} else if len(c.ready) > 0 && c.warmUpTimer == nil {
-		c.warmUpTimer = time.AfterFunc(warmUp, c.endWarmUp)
+	if len(c.ready) > 0 {
+		c.state.Picker = &picker{c, state.Picker}
+		c.warm = c.warm || allTried
+		if !c.warm && c.warmUpTimer == nil {
+			c.warmUpTimer = time.AfterFunc(warmUp, c.endWarmUp)
+		}
 	}
-	c.ClientConn.UpdateState(balancer.State{ConnectivityState: state.ConnectivityState, Picker: c})
+	c.ClientConn.UpdateState(c.state)
 }
 
 func (c *cluster) endWarmUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.warm = true
-	// This wakes the calls that wait. gRPC ignores it from a balancer that it has closed.
-	c.ClientConn.UpdateState(balancer.State{ConnectivityState: c.state.ConnectivityState, Picker: c})
+	c.ClientConn.UpdateState(c.state) // wakes the calls that wait; gRPC ignores it once closed
 }
 
-func (c *cluster) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
+// A picker calls gRPC's own without the cluster's lock, since they may update its state.
+type picker struct {
+	*cluster
+	inTurn balancer.Picker
+}
+
+func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 	call, ours := info.Ctx.Value(callKey{}).(*call)
-	deadline, hasDeadline := info.Ctx.Deadline()
+	if !ours {
+		return p.inTurn.Pick(info)
+	}
+	chosen, done, err := p.begin(info, call)
+	if err != nil {
+		return balancer.PickResult{}, err
+	}
+	result, err := chosen.Pick(info)
+	if err != nil {
+		done(balancer.DoneInfo{})
+	}
+	result.Done = done
+	return result, err
+}
+
+func (c *cluster) begin(info balancer.PickInfo, call *call) (balancer.Picker, func(balancer.DoneInfo), error) {
 	now := time.Now()
+	deadline, hasDeadline := info.Ctx.Deadline()
+	hurried := hasDeadline && deadline.Sub(now) <= 10*warmUp
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case !ours || len(c.ready) == 0:
-		return c.state.Picker.Pick(info)
-	case call.refusal != nil:
+	if call.refusal != nil {
 		// A retry policy is resending what an older node refused. A newer one would
 		// turn that away, so the Client gets the refusal and sends the call itself.
-		return balancer.PickResult{}, newStatus(codes.Unavailable, "the node refused the call", call.refusal)
-	case !c.warm && (!hasDeadline || deadline.Sub(now) > 10*warmUp):
-		return balancer.PickResult{}, balancer.ErrNoSubConnAvailable
+		return nil, nil, newStatus(codes.Unavailable, "the node refused the call", call.refusal)
 	}
-
-	board := c.boardLocked(info.FullMethodName)
+	if len(c.ready) == 0 || !c.warm && !hurried {
+		return nil, nil, balancer.ErrNoSubConnAvailable
+	}
+	board := c.pools[info.FullMethodName]
+	if board == nil {
+		board = newScoreboard(c.ready)
+		c.pools[info.FullMethodName] = board
+	}
 	n, trial := board.choose(now, call.refusedBy)
-	result, err := n.picker.Pick(info)
-	if err != nil {
-		return result, err
-	}
 	n.inFlight++
-	result.Done = func(end balancer.DoneInfo) {
-		refused := isUnstarted(end.Err)
+	return n.picker, func(end balancer.DoneInfo) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		n.inFlight--
 		if end.BytesSent {
-			board.record(n, now, end.Err != nil, trial)
+			board.record(n, now, end.Err, trial)
 		}
-		if refused {
+		if isUnstarted(end.Err) {
 			call.refusal, call.refusedBy = infoOf(end.Err), append(call.refusedBy, n)
 		}
-	}
-	return result, nil
-}
-
-func (c *cluster) boardLocked(method string) *scoreboard {
-	if c.pools[method] == nil {
-		c.pools[method] = newScoreboard(c.ready)
-	}
-	return c.pools[method]
+	}, nil
 }

@@ -12,8 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/remote"
 )
 
 func TestCallsGoPastANodeThatRefusesThem(t *testing.T) {
@@ -75,6 +78,41 @@ func TestBusyNodesBesideAClosedOneLoseFewCalls(t *testing.T) {
 			time.Sleep(time.Duration(random.ExpFloat64() * float64(jobTime) / (0.85 * nodes * workers)))
 		}
 		assert.Less(t, len(y.wait().errs), calls/100)
+	})
+}
+
+func TestPoolsOfUnequalSizeLoseFewCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const jobTime, calls = 10 * time.Millisecond, 1500
+		n, y, random := newNetwork(t), startCallers(nil, 0, 0), rand.New(rand.NewPCG(1, 2))
+		for node, workers := range []int{1, 3, 8} {
+			n.serve(node, n.pool(workers, sleep(node, jobTime), tunny.WithMaxWaiting(workers)))
+		}
+		client := n.client(3)
+		for range calls { // at random moments, and 80% of the capacity
+			y.call(client, 1)
+			time.Sleep(time.Duration(random.ExpFloat64() * float64(jobTime) / (0.8 * 12)))
+		}
+		assert.Less(t, len(y.wait().errs), calls/100)
+		assert.Less(t, n.attempts.Load(), int64(calls*11/10))
+	})
+}
+
+func TestANodeThatItsHealthServiceWithdrawsGetsNoCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, withdrawn := newNetwork(t), health.NewServer()
+		withdrawn.Shutdown()
+		for node, service := range []*health.Server{health.NewServer(), withdrawn} {
+			n.start(node, func(s *grpc.Server) {
+				remote.Register(s, "pool", n.pool(1, sleep(node, 0)))
+				grpc_health_v1.RegisterHealthServer(s, service)
+			})
+		}
+		client := n.client(2, grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"tunny_least_request": {}}], "healthCheckConfig": {}}`))
+		assert.Equal(t, map[int]int{0: 10}, startCallers(client, 1, 10).wait().byNode)
+		withdrawn.Resume()
+		synctest.Wait()
+		assert.Equal(t, map[int]int{0: 5, 1: 5}, startCallers(client, 1, 10).wait().byNode)
 	})
 }
 

@@ -50,11 +50,8 @@ func countWords(ctx context.Context, target string, creds credentials.TransportC
 
 func dialWithTimeout() []grpc.DialOption {
 	return append(remote.DialOptions(), grpc.WithDefaultServiceConfig(`{
-		"loadBalancingConfig": [{"tunny_least_request": {"choiceCount": 10}}],
-		"methodConfig": [{"name": [{}], "timeout": "30s", "retryPolicy": {
-			"retryableStatusCodes": ["ABORTED"], "maxAttempts": 5,
-			"initialBackoff": "0.001s", "backoffMultiplier": 2, "maxBackoff": "0.008s"}}],
-		"retryThrottling": {"maxTokens": 200, "tokenRatio": 0.5}
+		"loadBalancingConfig": [{"tunny_least_request": {}}],
+		"methodConfig": [{"name": [{}], "timeout": "30s"}]
 	}`))
 }
 

@@ -117,7 +117,7 @@ func TestKnownErrorsCrossTheWireBareOrWrapped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, known := range []error{
 			tunny.ErrPoolNotRunning, tunny.ErrJobNotFunc, tunny.ErrWorkerClosed, tunny.ErrJobTimedOut,
-			tunny.ErrOverloaded, tunny.ErrWorkerBroken, context.Canceled, context.DeadlineExceeded,
+			tunny.ErrOverloaded, tunny.ErrWorkerBroken, tunny.ErrStalled, context.Canceled, context.DeadlineExceeded,
 		} {
 			assert.Equal(t, known, across(t, known))
 			wrapped := across(t, fmt.Errorf("inner: %w", known))

@@ -32,7 +32,7 @@ type callKey struct{}
 func (c *Client[In, Out]) send(ctx context.Context, request, reply *wrapperspb.BytesValue) error {
 	attempts := new(call)
 	ctx = context.WithValue(mark(ctx), callKey{}, attempts)
-	c.budget.add(earnedPerCall)
+	c.budget.earn()
 	err := c.conn.Invoke(ctx, c.method, request, reply, keepInput)
 	for pause := firstPause; pause <= lastPause && isUnstarted(err); pause *= 2 {
 		if !c.budget.take() {
@@ -45,43 +45,53 @@ func (c *Client[In, Out]) send(ctx context.Context, request, reply *wrapperspb.B
 		}
 		attempts.refusal = nil
 		err = c.conn.Invoke(ctx, c.method, request, reply, keepInput)
-		if isUnstarted(err) {
-			c.budget.add(-refusedRetryCost)
-		}
+		c.budget.retried(isUnstarted(err))
 	}
 	return err
 }
 
-// A retry takes one token. One that is refused too takes many more, so retries go on
-// while some node has room, and all but stop when none has.
 const (
-	maxTokens        = 100
-	earnedPerCall    = 0.5
-	earnedPerSecond  = 10
-	refusedRetryCost = 10
+	maxTokens       = 100
+	tokensPerCall   = 0.5
+	tokensPerSecond = 10
+	futileCost      = 10
 )
 
+// A retry costs one token, and up to futileCost more while retries are being refused
+// too. So they go on while some node has room, and all but stop when none has.
 type retryBudget struct {
-	mu       sync.Mutex
-	spent    float64
-	lastTake time.Time
+	mu        sync.Mutex
+	spent     float64
+	surcharge float64
+	lastTake  time.Time
 }
 
-func (b *retryBudget) add(tokens float64) {
+func (b *retryBudget) earn() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.spent = min(max(b.spent-tokens, 0), maxTokens+refusedRetryCost) // a deeper debt would outlast the overload
+	b.spent = max(b.spent-tokensPerCall, 0)
 }
 
 func (b *retryBudget) take() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now := time.Now()
-	b.spent = max(b.spent-earnedPerSecond*now.Sub(b.lastTake).Seconds(), 0)
-	b.lastTake = now
-	if b.spent+1 > maxTokens {
+	b.spent = max(b.spent-tokensPerSecond*time.Since(b.lastTake).Seconds(), 0)
+	b.lastTake = time.Now()
+	if b.spent == 0 { // any overload is over
+		b.surcharge = 0
+	}
+	if b.spent+1+b.surcharge > maxTokens {
 		return false
 	}
-	b.spent++
+	b.spent += 1 + b.surcharge
 	return true
+}
+
+func (b *retryBudget) retried(refused bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.surcharge *= 0.75 // a moving average
+	if refused {
+		b.surcharge += 0.25 * futileCost
+	}
 }

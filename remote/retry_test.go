@@ -3,7 +3,6 @@ package remote_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -13,25 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/health"
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/remote"
 )
 
-func retrying(code string) grpc.DialOption {
-	return grpc.WithDefaultServiceConfig(fmt.Sprintf(`{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 3,
-"initialBackoff": "1s", "maxBackoff": "1s", "backoffMultiplier": 1, "retryableStatusCodes": [%q]}}]}`, code))
-}
-
-// abortAfterwards is an interceptor whose transaction fails once the handler has run.
-var abortAfterwards = grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-	_, _ = next(ctx, request)
-	return nil, status.Error(codes.Aborted, "conflict")
-})
-
-// failsRunningOnce makes two calls, since a connection's first takes a path of its own.
+// failsRunningOnce makes two calls, since a connection's first comes before its service config.
 func failsRunningOnce(t *testing.T, n *network, opts ...grpc.DialOption) (err error) {
 	client := n.client(1, opts...)
 	for range 2 {
@@ -140,46 +127,6 @@ func TestAJobWhoseResultIsTooLargeRunsOnce(t *testing.T) {
 	})
 }
 
-func TestAJobRunsOnceThoughAnInterceptorAbortsIt(t *testing.T) {
-	for _, opts := range [][]grpc.DialOption{nil, {retrying("ABORTED")}} {
-		synctest.Test(t, func(t *testing.T) {
-			n := newNetwork(t, abortAfterwards)
-			n.serveHealthy(0, 0)
-			assert.ErrorContains(t, failsRunningOnce(t, n, opts...), "code = Aborted desc = conflict")
-		})
-	}
-}
-
-func TestAJobOnAKilledNodeRunsOnceWhateverTheRetryPolicy(t *testing.T) {
-	for _, opts := range [][]grpc.DialOption{nil, {retrying("UNAVAILABLE")}} {
-		synctest.Test(t, func(t *testing.T) {
-			n := newNetwork(t)
-			client := n.client(1, opts...)
-			server := n.serveHealthy(0, time.Hour)
-			for kills := range 2 {
-				y := startCallers(client, 1, 1)
-				time.Sleep(time.Minute)
-				server.Stop()
-				server = n.serveHealthy(0, time.Hour)
-				require.Len(t, y.wait().errs, 1)
-				assert.Equal(t, codes.Unavailable, status.Code(y.errs[0]))
-				assert.EqualValues(t, kills+1, n.jobs.Load())
-				time.Sleep(time.Minute)
-			}
-		})
-	}
-}
-
-func TestTheHostsOtherServicesAreNotRetried(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newNetwork(t, abortAfterwards)
-		n.start(0, func(s *grpc.Server) { grpc_health_v1.RegisterHealthServer(s, health.NewServer()) })
-		_, err := grpc_health_v1.NewHealthClient(n.dial(1)).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
-		assert.Equal(t, codes.Aborted, status.Code(err))
-		assert.EqualValues(t, 1, n.attempts.Load())
-	})
-}
-
 func TestALargeInputIsRetriedToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNetwork(t)
@@ -187,5 +134,98 @@ func TestALargeInputIsRetriedToo(t *testing.T) {
 		require.Error(t, errOf(client.Process(t.Context(), "")))
 		time.AfterFunc(time.Microsecond, func() { pool.SetSize(1) })
 		assert.NoError(t, errOf(client.Process(t.Context(), strings.Repeat("x", 1<<20))))
+	})
+}
+
+func TestARefusedCallIsRetriedOnAConnectionWithoutOurOptions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		pool := n.serveRefusing(0, "full")
+		conn, err := grpc.NewClient("test:///", n.dialOptions(1)...)
+		require.NoError(t, err)
+		defer conn.Close()
+		time.AfterFunc(time.Microsecond, func() { pool.SetSize(1) })
+		assert.NoError(t, errOf(remote.NewClient[string, int](conn, "pool").Process(t.Context(), "")))
+		assert.EqualValues(t, 2, n.attempts.Load())
+	})
+}
+
+func TestADeadlineEndsThePauseBeforeARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		n.serveRefusing(0, "full")
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		begin := time.Now()
+		assert.Equal(t, context.DeadlineExceeded, errOf(n.client(1).Process(ctx, "")))
+		assert.Equal(t, 10*time.Millisecond, time.Since(begin))
+	})
+}
+
+func TestWhenAllNodesAreFullRetriesStayUnderAFifthOfTheCalls(t *testing.T) {
+	for _, callers := range []int{1, 16, 200} {
+		synctest.Test(t, func(t *testing.T) {
+			const calls = 1600
+			n := newNetwork(t)
+			n.serveRefusing(0, "full")
+			n.serveRefusing(1, "full")
+			require.Len(t, startCallers(n.client(2), callers, calls/callers).wait().errs, calls)
+			assert.Less(t, n.attempts.Load(), int64(calls+calls/5), callers)
+		})
+	}
+}
+
+func TestRetriesResumeSoonAfterAnOverload(t *testing.T) {
+	for name, afterwards := range map[string]func(*remote.Client[string, int]){
+		"25 calls":    func(client *remote.Client[string, int]) { startCallers(client, 25, 1).wait() },
+		"two seconds": func(*remote.Client[string, int]) { time.Sleep(2 * time.Second) },
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			n := newNetwork(t)
+			pool, client := n.serveRefusing(0, "full"), n.client(1)
+			startCallers(client, 16, 30).wait()
+			pool.SetSize(64)
+			afterwards(client)
+			pool.SetSize(0)
+			time.AfterFunc(time.Microsecond, func() { pool.SetSize(1) })
+			assert.NoError(t, errOf(client.Process(t.Context(), "")))
+		})
+	}
+}
+
+func TestAWholeBurstIsRetriedTenSecondsAfterAnOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		pool, client := n.serveRefusing(0, "full"), n.client(1)
+		startCallers(client, 16, 30).wait()
+		time.Sleep(10 * time.Second)
+		time.AfterFunc(time.Microsecond, func() { pool.SetSize(100) })
+		assert.Empty(t, startCallers(client, 100, 1).wait().errs)
+	})
+}
+
+func TestRetriesThatSucceedGoOnUnderABalancerThatNeverLearns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		for node := range 3 {
+			n.serveHealthy(node, time.Millisecond)
+		}
+		n.serveRefusing(3, "full")
+		client := n.client(4, grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`))
+		assert.Empty(t, startCallers(client, 1, 1000).wait().errs)
+		assert.Greater(t, n.attempts.Load(), int64(1250))
+	})
+}
+
+func TestARetryGoesToANodeThatWasAvoidedRatherThanOneThatJustRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		first, second, client := n.serveRefusing(0, "full"), n.serveRefusing(1, "full"), n.client(2)
+		for range 3 {
+			first.SetSize(1)
+			second.SetSize(0)
+			assert.Empty(t, startCallers(client, 1, 50).wait().errs)
+			first, second = second, first
+		}
 	})
 }

@@ -14,9 +14,10 @@ const (
 	recentCalls = 16  // in a node's averages
 	noiseCalls  = 256 // in the measure of how much calls differ on one node
 
-	closeLatency  = 0.4 // a logarithm: half as slow again
+	closeLatency  = 0.4 // a logarithm: 1.5 times as slow
 	closeFailures = 0.1
-	failureWeight = 50 // a tenth more failures than that counts as 150 times slower
+	failureWeight = 50 // a further tenth of failures counts as 150 times as slow
+	fullPenalty   = 1000
 
 	firstTrialWait   = 50 * time.Millisecond
 	longestTrialWait = 5 * time.Second
@@ -24,10 +25,10 @@ const (
 
 // A scoreboard knows how each ready node has served one pool. The lowest score gets
 // the call: the node's calls in flight, plus one, times its penalty. The penalty is 1
-// unless the node is slower than the best, or fails more, beyond what chance explains.
+// unless the node is full, or is slower or fails more than the best, beyond chance.
 //
 // A node with a penalty may get no calls to clear it. So now and then it gets one on
-// trial, whose outcome replaces its averages.
+// trial, whose outcome replaces what was known.
 type scoreboard struct {
 	nodes                      []*node
 	byEndpoint                 *resolver.EndpointMap[*node]
@@ -37,7 +38,8 @@ type scoreboard struct {
 
 type node struct {
 	picker    balancer.Picker
-	inFlight  int
+	inFlight  float64
+	capacity  float64 // the calls in flight when it last refused one; grows back as it takes more
 	latency   average // of the logarithm, which one long job moves little; successes only
 	failures  average
 	trialWait time.Duration
@@ -57,7 +59,7 @@ func (b *scoreboard) setNodes(ready []endpointsharding.ChildState) {
 	for _, child := range ready {
 		n, ok := known.Get(child.Endpoint)
 		if !ok {
-			n = new(node)
+			n = &node{capacity: math.Inf(1), trialWait: firstTrialWait}
 		}
 		n.picker = child.State.Picker
 		b.nodes = append(b.nodes, n)
@@ -67,14 +69,7 @@ func (b *scoreboard) setNodes(ready []endpointsharding.ChildState) {
 
 // choose returns one of the nodes in refusedBy only if there is no other.
 func (b *scoreboard) choose(now time.Time, refusedBy []*node) (chosen *node, trial bool) {
-	bestLatency, bestFailures := math.Inf(1), math.Inf(1)
-	for _, n := range b.nodes {
-		bestLatency = min(bestLatency, n.latency.mean+n.latency.margin(b.latencyNoise))
-		bestFailures = min(bestFailures, n.failures.mean+n.failures.margin(b.failureNoise))
-		if n.failures.count == 0 { // or a quick failer would take every call until the first long job ends
-			bestFailures = 0
-		}
-	}
+	bestLatency, bestFailures := b.best()
 	lowest, start := math.Inf(1), b.next
 	for i := range b.nodes {
 		index := (start + i) % len(b.nodes)
@@ -82,16 +77,20 @@ func (b *scoreboard) choose(now time.Time, refusedBy []*node) (chosen *node, tri
 		slower := n.latency.mean - n.latency.margin(b.latencyNoise) - bestLatency - closeLatency
 		failsMore := n.failures.mean - n.failures.margin(b.failureNoise) - bestFailures - closeFailures
 		penalty := math.Exp(max(slower, 0) + failureWeight*max(failsMore, 0))
+		if n.inFlight+1 > n.capacity {
+			penalty *= fullPenalty
+		}
 		due := penalty > 1 && !now.Before(n.nextTrial)
-		if penalty == 1 {
-			n.nextTrial = now.Add(n.trialWait)
-		} else if due {
+		if due {
 			penalty = 1
+		} else if penalty == 1 {
+			n.nextTrial = now.Add(n.trialWait)
 		}
+		score := (n.inFlight + 1) * penalty
 		if slices.Contains(refusedBy, n) {
-			penalty *= 1e100
+			score *= 1e100
 		}
-		if score := float64(n.inFlight+1) * penalty; score < lowest {
+		if score < lowest {
 			chosen, trial, lowest, b.next = n, due, score, index+1
 		}
 	}
@@ -101,20 +100,43 @@ func (b *scoreboard) choose(now time.Time, refusedBy []*node) (chosen *node, tri
 	return chosen, trial
 }
 
-func (b *scoreboard) record(n *node, began time.Time, failed, trial bool) {
-	took := max(time.Since(began), time.Microsecond)
-	if trial {
-		n.latency, n.failures = average{}, average{}
+// best returns the lowest averages that some node is sure to have.
+func (b *scoreboard) best() (latency, failures float64) {
+	latency, failures = math.MaxFloat64, 1
+	for _, n := range b.nodes {
+		latency = min(latency, n.latency.mean+n.latency.margin(b.latencyNoise))
+		failures = min(failures, n.failures.mean+n.failures.margin(b.failureNoise))
+		if n.failures.count == 0 { // or a node that fails quickly would get every call until a long job ends
+			failures = 0
+		}
 	}
-	if failed {
+	return latency, failures
+}
+
+// record is told of a call that has ended, and is no longer in flight.
+func (b *scoreboard) record(n *node, began time.Time, err error, trial bool) {
+	took := max(time.Since(began), time.Microsecond)
+	refused := isUnstarted(err)
+	n.capacity = max(n.capacity+0.1, 1)
+	if trial {
+		n.latency, n.failures, n.capacity = average{}, average{}, math.Inf(1)
+		n.nextTrial = began.Add(took + n.trialWait)
+	}
+	if refused {
+		n.capacity = n.inFlight
+	}
+	switch {
+	case refused && n.inFlight > 0: // our own calls fill it, which is no failure
+		return
+	case err != nil:
 		n.failures.observe(1, &b.failureNoise)
-	} else {
+	default:
 		n.failures.observe(0, &b.failureNoise)
 		n.latency.observe(math.Log(took.Seconds()), &b.latencyNoise)
 	}
 	switch n.failures.count {
-	case 1: // trials grow rarer, and take at most about a tenth of a lone caller's time
-		n.trialWait = min(max(firstTrialWait, 4*n.trialWait, 10*took), longestTrialWait)
+	case 1: // trials grow rarer, and take little of a lone caller's time
+		n.trialWait = min(max(4*n.trialWait, 10*took), longestTrialWait)
 		n.nextTrial = began.Add(took + n.trialWait)
 	case 4 * recentCalls: // it has been in use for a while
 		n.trialWait = firstTrialWait

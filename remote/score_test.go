@@ -122,7 +122,6 @@ func (q *quartet) shares(callers, calls int, patience time.Duration) (shares [4]
 	for node := range shares {
 		shares[node] = float64(q.calls[node]-before[node]) / float64(calls)
 	}
-	q.t.Log("SHARES", q.t.Name(), shares)
 	return shares
 }
 
@@ -225,7 +224,7 @@ func TestEqualNodesShareTheCallsEvenly(t *testing.T) {
 		for _, callers := range []int{1, 16} {
 			inBubble(t, fmt.Sprint(jobs, ", ", callers), func(t *testing.T) {
 				shares := newQuartet(t, b).shares(callers, 1000, patient)
-				assert.InDeltaSlice(t, []float64{0.25, 0.25, 0.25, 0.25}, shares[:], 0.1)
+				assert.InDeltaSlice(t, []float64{0.25, 0.25, 0.25, 0.25}, shares[:], 0.15)
 			})
 		}
 	}

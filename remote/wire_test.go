@@ -46,6 +46,7 @@ var wireErrors = map[error]wireError{
 	tunny.ErrJobTimedOut:     {codes.DeadlineExceeded, "job request timed out", "JOB_TIMED_OUT", keys("JOB_TIMED_OUT")},
 	tunny.ErrOverloaded:      {codes.ResourceExhausted, "the pool is overloaded", "OVERLOADED", keys("OVERLOADED")},
 	tunny.ErrWorkerBroken:    {codes.Internal, "worker is broken", "WORKER_BROKEN", keys("WORKER_BROKEN")},
+	tunny.ErrStalled:         {codes.Internal, "worker has stalled", "STALLED", keys("STALLED")},
 	context.Canceled:         {codes.Canceled, "context canceled", "CANCELED", keys("CANCELED")},
 	context.DeadlineExceeded: {codes.DeadlineExceeded, "context deadline exceeded", "DEADLINE_EXCEEDED", keys("DEADLINE_EXCEEDED")},
 
@@ -54,15 +55,36 @@ var wireErrors = map[error]wireError{
 	&tunny.PanicError{Value: "kaboom"}:           {codes.Internal, "panic: kaboom", "PANIC", map[string]string{"PANIC": "kaboom"}},
 }
 
+var wireRefusals = map[string]wireError{
+	"full":   {codes.Aborted, "the pool is overloaded", "OVERLOADED", keys("OVERLOADED", "NOT_STARTED")},
+	"closed": {codes.Aborted, "the pool is not running", "POOL_NOT_RUNNING", keys("POOL_NOT_RUNNING", "NOT_STARTED")},
+}
+
+// releasedConfig is the service config of the second release's manual. Its clients
+// left retries to gRPC, under the same policy.
+func releasedConfig(balancer string) grpc.DialOption {
+	return grpc.WithDefaultServiceConfig(`{
+		"loadBalancingConfig": [{"` + balancer + `": {"choiceCount": 10}}],
+		"methodConfig": [{"name": [{}], "timeout": "30s", "retryPolicy": {
+			"retryableStatusCodes": ["ABORTED"], "maxAttempts": 5,
+			"initialBackoff": "0.001s", "backoffMultiplier": 2, "maxBackoff": "0.008s"}}],
+		"retryThrottling": {"maxTokens": 200, "tokenRatio": 0.5}
+	}`)
+}
+
 func (w wireError) status() error {
 	st, _ := status.New(w.code, w.message).WithDetails(&errdetails.ErrorInfo{Domain: "tunny", Reason: w.reason, Metadata: w.metadata})
 	return st.Err()
 }
 
+func invokeByHand(ctx context.Context, conn *grpc.ClientConn, opts ...grpc.CallOption) error {
+	return conn.Invoke(ctx, "/tunny.remote.pool/Process", wrapperspb.Bytes([]byte(`""`)), new(wrapperspb.BytesValue), opts...)
+}
+
 // callByHand returns the error of a call that is made without a Client.
-func callByHand(t *testing.T, n *network, opts ...grpc.CallOption) wireError {
+func callByHand(ctx context.Context, t *testing.T, n *network, opts ...grpc.CallOption) wireError {
 	conn := n.dial(1, grpc.WithDefaultServiceConfig("{}"))
-	st := status.Convert(conn.Invoke(t.Context(), "/tunny.remote.pool/Process", wrapperspb.Bytes([]byte(`""`)), new(wrapperspb.BytesValue), opts...))
+	st := status.Convert(invokeByHand(ctx, conn, opts...))
 	require.Len(t, st.Details(), 1)
 	info := st.Details()[0].(*errdetails.ErrorInfo)
 	require.Equal(t, "tunny", info.GetDomain())
@@ -70,10 +92,10 @@ func callByHand(t *testing.T, n *network, opts ...grpc.CallOption) wireError {
 }
 
 // serveByHand is a node of the first release, which sends no header before an error.
-func serveByHand(n *network, job func(input []byte) ([]byte, error)) {
-	handle := func(_ context.Context, request any) (any, error) {
+func serveByHand(n *network, job func(ctx context.Context, input []byte) ([]byte, error)) {
+	handle := func(ctx context.Context, request any) (any, error) {
 		n.jobs.Add(1)
-		result, err := job(request.(*wrapperspb.BytesValue).GetValue())
+		result, err := job(ctx, request.(*wrapperspb.BytesValue).GetValue())
 		return wrapperspb.Bytes(result), err
 	}
 	n.start(0, func(s *grpc.Server) {
@@ -103,7 +125,7 @@ func TestANodeTakesAndGivesJSONInABytesValue(t *testing.T) {
 func TestAClientGivesAndTakesJSONInABytesValue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNetwork(t)
-		serveByHand(n, func(input []byte) ([]byte, error) {
+		serveByHand(n, func(_ context.Context, input []byte) ([]byte, error) {
 			assert.Equal(t, `"<b>"`, string(input))
 			return []byte("7"), nil
 		})
@@ -119,21 +141,18 @@ func TestANodeSendsAJobsErrorAsEveryReleaseDoesAfterAHeader(t *testing.T) {
 			n := newNetwork(t)
 			n.serve(0, n.pool(1, func(context.Context) (int, error) { return 0, err }, tunny.WithErrorHandler(func(error) {})))
 			var header metadata.MD
-			assert.Equal(t, want, callByHand(t, n, grpc.Header(&header)))
+			assert.Equal(t, want, callByHand(t.Context(), t, n, grpc.Header(&header)))
 			assert.Equal(t, []string{"may-have-run"}, header["tunny-job"])
 		})
 	}
 }
 
 func TestANodeSendsARefusalWithTheReasonThatEveryReleaseKnows(t *testing.T) {
-	for how, want := range map[string]wireError{
-		"full":   {codes.Aborted, "the pool is overloaded", "OVERLOADED", keys("OVERLOADED", "NOT_STARTED")},
-		"closed": {codes.Aborted, "the pool is not running", "POOL_NOT_RUNNING", keys("POOL_NOT_RUNNING", "NOT_STARTED")},
-	} {
+	for how, want := range wireRefusals {
 		synctest.Test(t, func(t *testing.T) {
 			n := newNetwork(t)
 			n.serveRefusing(0, how)
-			assert.Equal(t, want, callByHand(t, n))
+			assert.Equal(t, want, callByHand(t.Context(), t, n))
 		})
 	}
 }
@@ -142,7 +161,7 @@ func TestANodeSendsALongTextOnceAndItsStartAsTheMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, text := newNetwork(t), strings.Repeat("x", 3500)
 		n.serve(0, n.pool(1, func(context.Context) (int, error) { return 0, errors.New(text) }))
-		sent := callByHand(t, n)
+		sent := callByHand(t.Context(), t, n)
 		assert.Equal(t, map[string]string{"TEXT": text}, sent.metadata)
 		assert.Regexp(t, `^x{100,}… \(\d+ more bytes\)$`, sent.message)
 	})
@@ -152,7 +171,7 @@ func TestAClientUnderstandsTheFirstReleasesErrorsAndRetriesNone(t *testing.T) {
 	for want, sent := range wireErrors {
 		synctest.Test(t, func(t *testing.T) {
 			n := newNetwork(t)
-			serveByHand(n, func([]byte) ([]byte, error) { return nil, sent.status() })
+			serveByHand(n, func(context.Context, []byte) ([]byte, error) { return nil, sent.status() })
 			err := failsRunningOnce(t, n)
 			if sent.reason == "JOB_ERROR" {
 				assert.EqualError(t, err, want.Error())
@@ -168,7 +187,7 @@ func TestNoStatusFromANodeOfTheFirstReleaseRunsAJobTwice(t *testing.T) {
 	for code := codes.Canceled; code <= codes.Unauthenticated; code++ {
 		synctest.Test(t, func(t *testing.T) {
 			n := newNetwork(t)
-			serveByHand(n, func([]byte) ([]byte, error) { return nil, status.Error(code, "an interceptor's") })
+			serveByHand(n, func(context.Context, []byte) ([]byte, error) { return nil, status.Error(code, "an interceptor's") })
 			err := failsRunningOnce(t, n)
 			assert.Equal(t, code, status.Code(err))
 			assert.ErrorContains(t, err, "an interceptor's")
@@ -179,8 +198,65 @@ func TestNoStatusFromANodeOfTheFirstReleaseRunsAJobTwice(t *testing.T) {
 func TestAFullNodeOfTheFirstReleaseGetsFewCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNetwork(t)
-		serveByHand(n, func([]byte) ([]byte, error) { return nil, wireErrors[tunny.ErrOverloaded].status() })
+		serveByHand(n, func(context.Context, []byte) ([]byte, error) { return nil, wireErrors[tunny.ErrOverloaded].status() })
 		n.serveHealthy(1, 10*time.Millisecond)
 		assert.Less(t, len(startCallers(n.client(2), 4, 200).wait().errs), 40)
+	})
+}
+
+func TestAClientMarksItsCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		serveByHand(n, func(ctx context.Context, _ []byte) ([]byte, error) {
+			assert.Equal(t, []string{"client"}, metadata.ValueFromIncomingContext(ctx, "tunny-retries"))
+			return []byte("7"), nil
+		})
+		assert.NoError(t, errOf(n.client(1).Process(t.Context(), "")))
+	})
+}
+
+func TestANodeAnswersAMarkedCallWithANegativePushback(t *testing.T) {
+	for how, want := range wireRefusals {
+		synctest.Test(t, func(t *testing.T) {
+			n := newNetwork(t)
+			n.serveRefusing(0, how)
+			var trailer metadata.MD
+			marked := metadata.AppendToOutgoingContext(t.Context(), "tunny-retries", "client")
+			assert.Equal(t, want, callByHand(marked, t, n, grpc.Trailer(&trailer)))
+			assert.Equal(t, []string{"-1"}, trailer["grpc-retry-pushback-ms"])
+		})
+	}
+}
+
+func TestTheRetryPolicyOfASecondReleaseClientStillRetriesARefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		pool := n.serveRefusing(0, "full")
+		time.AfterFunc(time.Microsecond, func() { pool.SetSize(1) })
+		assert.NoError(t, invokeByHand(t.Context(), n.dial(1, releasedConfig("round_robin"))))
+		assert.EqualValues(t, 2, n.attempts.Load())
+	})
+}
+
+func TestWhatASecondReleaseNodeRefusesGoesToANewOne(t *testing.T) {
+	for _, opts := range [][]grpc.DialOption{nil, {releasedConfig("tunny_least_request")}} {
+		for _, refusal := range wireRefusals {
+			synctest.Test(t, func(t *testing.T) {
+				n := newNetwork(t)
+				serveByHand(n, func(context.Context, []byte) ([]byte, error) { return nil, refusal.status() })
+				n.serveHealthy(1, time.Second)
+				assert.Equal(t, map[int]int{1: 80}, startCallers(n.client(2, opts...), 8, 10).wait().byNode)
+				assert.Greater(t, n.attempts.Load(), int64(80))
+			})
+		}
+	}
+}
+
+func TestARefusalOfASecondReleaseNodeIsNotRetriedByBothGRPCAndTheClient(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		serveByHand(n, func(context.Context, []byte) ([]byte, error) { return nil, wireRefusals["full"].status() })
+		assert.Same(t, tunny.ErrOverloaded, errOf(n.client(1, releasedConfig("tunny_least_request")).Process(t.Context(), "")))
+		assert.EqualValues(t, 5, n.attempts.Load())
 	})
 }
