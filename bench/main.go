@@ -38,6 +38,13 @@ func printSpeed() error {
 		all, table = headline(all), headlineTable
 	}
 	all = slices.DeleteFunc(all, func(c comparison) bool { return !pattern.MatchString(c.name()) })
+	balancing := ""
+	if !*short {
+		balancing = printed(balancingTable(pattern))
+	}
+	if len(all) == 0 && balancing != "" {
+		return nil
+	}
 	if len(all) == 0 {
 		return fmt.Errorf("no row matches %q", *rows)
 	}
@@ -59,6 +66,7 @@ var parts = []struct {
 	}},
 	{"lanes", measureLanes},
 	{"microbatch", measureMicrobatch},
+	{"balancing", func() (string, error) { return printed(balancingTable(regexp.MustCompile(""))), nil }},
 	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
 	{"loads", measureLoads},
 	{"overload", func() (string, error) {

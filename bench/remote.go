@@ -82,7 +82,7 @@ func (jsonCodec) Name() string                          { return "json" }
 func (jsonCodec) Marshal(value any) ([]byte, error)     { return json.Marshal(value) }
 func (jsonCodec) Unmarshal(data []byte, into any) error { return json.Unmarshal(data, into) }
 
-// plainDialOptions balance and ping as ours do, but with gRPC's parts alone and no retries.
+// plainDialOptions balance and ping with gRPC's parts alone.
 func plainDialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"` + leastrequest.Name + `": {"choiceCount": 10}}]}`),
