@@ -7,8 +7,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/oteltunny"
 )
 
 // The race detector makes sync.Pool drop items, so allocations are counted without it.
@@ -28,4 +31,20 @@ func TestAJobThatGetsNoSpanAllocatesNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWithANoopProviderAJobUnderANewParentAllocatesNothing(t *testing.T) {
+	_, meters := newProvider()
+	observed := newPool(t, newMetrics(t, "p", meters, oteltunny.WithTracerProvider(noop.NewTracerProvider())), 1)
+	defer observed.Close()
+	unobserved := tunny.NewFuncOf(1, doTask)
+	defer unobserved.Close()
+	requests := sdktrace.NewTracerProvider()
+	allocations := func(pool *taskPool) float64 {
+		return testing.AllocsPerRun(2000, func() {
+			ctx, _ := startRequest(requests)
+			_, _ = pool.Process(ctx, task{})
+		})
+	}
+	assert.Zero(t, allocations(observed)-allocations(unobserved))
 }

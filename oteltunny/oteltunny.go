@@ -19,7 +19,6 @@ package oteltunny
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -60,11 +59,10 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 
 // Metrics is the instruments and the tracer of one pool.
 type Metrics struct {
-	pool    attribute.KeyValue
-	meter   metric.Meter
-	jobs    *jobMetrics
-	spans   *jobSpans
-	watched sync.Map // a set of weak pointers to pools
+	pool     attribute.KeyValue
+	provider metric.MeterProvider
+	jobs     *jobMetrics
+	spans    *jobSpans
 }
 
 // New makes the instruments for the pool called name. Take names from a small set,
@@ -86,12 +84,12 @@ func New(name string, opts ...Option) (*Metrics, error) {
 		return nil, errors.New("oteltunny: WithTracerProvider: provider is nil")
 	}
 
-	pool, meter := poolNameKey.String(name), c.meterProvider.Meter(scope)
-	jobs, err := newJobMetrics(meter, pool)
+	pool := poolNameKey.String(name)
+	jobs, err := newJobMetrics(c.meterProvider.Meter(scope), pool)
 	if err != nil {
 		return nil, err
 	}
-	return &Metrics{pool: pool, meter: meter, jobs: jobs, spans: &jobSpans{tracer: c.tracerProvider.Tracer(scope), pool: pool}}, nil
+	return &Metrics{pool: pool, provider: c.meterProvider, jobs: jobs, spans: &jobSpans{tracer: c.tracerProvider.Tracer(scope), pool: pool}}, nil
 }
 
 // Observer returns the pool option that records each job's metrics.

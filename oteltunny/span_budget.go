@@ -54,6 +54,15 @@ func (b *spanBudget) take(parent trace.SpanContext, failed bool) (granted, first
 	return granted, firstRefusal
 }
 
+// exhaust refuses a parent's later jobs, and reports none of them as the first.
+func (b *spanBudget) exhaust(parent trace.SpanContext) {
+	id := parentID{parent.TraceID(), parent.SpanID()}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.recallLocked(id)
+	b.current[id] = spending{jobsPerParent, laterFailuresPerParent, true}
+}
+
 // recallLocked returns what a parent has spent, and makes room for it in current.
 func (b *spanBudget) recallLocked(id parentID) spending {
 	if spent, ok := b.current[id]; ok {

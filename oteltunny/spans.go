@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/tunny/tunny"
 )
@@ -24,8 +25,9 @@ type jobSpans struct {
 }
 
 func (s *jobSpans) record(ctx context.Context, job tunny.JobInfo) {
+	_, off := s.tracer.(noop.Tracer)
 	parent := trace.SpanFromContext(ctx)
-	if !wasRecordingAtArrival(parent, job) {
+	if off || !wasRecordingAtArrival(parent, job) {
 		return
 	}
 	granted, firstRefusal := s.budget.take(parent.SpanContext(), job.Outcome == tunny.Failed || job.Outcome == tunny.Panicked)
@@ -40,18 +42,21 @@ func (s *jobSpans) record(ctx context.Context, job tunny.JobInfo) {
 	began := ended.Add(-job.Run)
 	arrived := began.Add(-job.Wait)
 	attributes := trace.WithAttributes(s.attributesOf(job)...)
-	add := func(name string, from, to time.Time, err error) {
-		_, span := s.tracer.Start(ctx, name, trace.WithTimestamp(from), attributes)
-		defer span.End(trace.WithTimestamp(to))
-		if err != nil {
-			span.SetStatus(codes.Error, exportable(err.Error()))
-		}
-	}
+	name, from := "tunny.wait", arrived
 	if started(job) {
-		add("tunny.wait", arrived, began, nil)
-		add("tunny.run", began, ended, job.Err)
-	} else {
-		add("tunny.wait", arrived, ended, job.Err)
+		_, wait := s.tracer.Start(ctx, name, trace.WithTimestamp(arrived), attributes)
+		wait.End(trace.WithTimestamp(began))
+		name, from = "tunny.run", began
+	}
+	_, last := s.tracer.Start(ctx, name, trace.WithTimestamp(from), attributes)
+	if isError(job) {
+		last.SetStatus(codes.Error, exportable(job.Err.Error()))
+		last.SetAttributes(errorType(job))
+	}
+	last.End(trace.WithTimestamp(ended))
+	// With no SDK behind it, as the global one may be, a tracer hands back the parent's IDs.
+	if last.SpanContext().Equal(parent.SpanContext()) {
+		s.budget.exhaust(parent.SpanContext())
 	}
 }
 

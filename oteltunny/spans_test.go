@@ -19,6 +19,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/tunny/tunny"
 	"github.com/tunny/tunny/oteltunny"
@@ -83,14 +84,14 @@ func TestSpansShowAJobsWaitRunAndOutcome(t *testing.T) {
 		}},
 		"failed": {task{nap: time.Second, err: errBad}, time.Hour, []string{
 			"tunny.wait 0s-3s job.outcome=failed,pool.name=p Unset",
-			"tunny.run 3s-4s job.outcome=failed,pool.name=p Error bad input",
+			"tunny.run 3s-4s error.type=*errors.errorString,job.outcome=failed,pool.name=p Error bad input",
 		}},
 		"cancelled while waiting": {task{}, time.Second, []string{
-			"tunny.wait 0s-1s job.outcome=cancelled,pool.name=p Error context deadline exceeded",
+			"tunny.wait 0s-1s error.type=context.DeadlineExceeded,job.outcome=cancelled,pool.name=p Error context deadline exceeded",
 		}},
 		"abandoned": {task{nap: 9 * time.Second}, 4 * time.Second, []string{
 			"tunny.wait 0s-3s job.outcome=cancelled,pool.name=p Unset",
-			"tunny.run 3s-4s job.outcome=cancelled,pool.name=p Error context deadline exceeded",
+			"tunny.run 3s-4s error.type=context.DeadlineExceeded,job.outcome=cancelled,pool.name=p Error context deadline exceeded",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,7 +117,7 @@ func TestARefusedCallHasOnlyAWaitSpan(t *testing.T) {
 		pool.Close()
 		ctx, request := startRequest(pool.provider)
 		_, _ = pool.Process(ctx, task{})
-		assert.Equal(t, []string{"tunny.wait 0s-0s job.outcome=rejected,pool.name=p Error the pool is not running"}, pool.describe(request))
+		assert.Equal(t, []string{"tunny.wait 0s-0s error.type=ErrPoolNotRunning,job.outcome=rejected,pool.name=p Error the pool is not running"}, pool.describe(request))
 	})
 }
 
@@ -127,7 +128,7 @@ func TestSpansNameTheLaneAndHoldOnlyValidText(t *testing.T) {
 		_, _ = pool.Process(ctx, task{nap: time.Second, err: errors.New("bad \xff"), lane: tunny.Lane{Key: "acme\xff", Priority: 2}})
 		assert.Equal(t, []string{
 			"tunny.wait 0s-0s job.outcome=failed,lane.key=acme\uFFFD,lane.priority=2,pool.name=p Unset",
-			"tunny.run 0s-1s job.outcome=failed,lane.key=acme\uFFFD,lane.priority=2,pool.name=p Error bad \uFFFD",
+			"tunny.run 0s-1s error.type=*errors.errorString,job.outcome=failed,lane.key=acme\uFFFD,lane.priority=2,pool.name=p Error bad \uFFFD",
 		}, pool.describe(request))
 	})
 }
@@ -195,6 +196,25 @@ func TestSpansGoToTheGlobalProviderByDefault(t *testing.T) {
 	require.NoError(t, err)
 	pool.Close()
 	assert.Len(t, traced{recorder: recorder}.children(request), 2)
+}
+
+// sdklessProvider makes no spans and is not the noop type, like a global one that was never set.
+type sdklessProvider struct{ noop.TracerProvider }
+
+func (sdklessProvider) Tracer(string, ...trace.TracerOption) trace.Tracer {
+	return struct{ noop.Tracer }{}
+}
+
+func TestAProviderThatMakesNoSpansLeavesTheParentAlone(t *testing.T) {
+	for _, provider := range []trace.TracerProvider{noop.NewTracerProvider(), sdklessProvider{}} {
+		_, meters := newProvider()
+		pool := newPool(t, newMetrics(t, "p", meters, oteltunny.WithTracerProvider(provider)), 2)
+		ctx, request := startRequest(sdktrace.NewTracerProvider())
+		_, err := pool.Map(ctx, make([]task, 200))
+		pool.Close()
+		require.NoError(t, err)
+		assert.Empty(t, request.Events())
+	}
 }
 
 func TestEachOfSeveralLongBatchesMakesFewSpansAndSaysSo(t *testing.T) {
