@@ -57,7 +57,8 @@ func TestJobsThatTheirCallerCancelsAreNotErrors(t *testing.T) {
 	tasks := append([]task{{nap: time.Second}}, slices.Repeat([]task{{nap: time.Minute}}, 30)...)
 	for name, leave := range map[string]func(context.Context, *taskPool){
 		"a break from a Stream": func(ctx context.Context, pool *taskPool) {
-			for range pool.Stream(ctx, slices.Values(tasks)) {
+			for _, err := range pool.Stream(ctx, slices.Values(tasks)) {
+				assert.NoError(t, err)
 				break
 			}
 		},

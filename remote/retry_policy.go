@@ -41,7 +41,7 @@ func forbidResend(ctx context.Context, err error) {
 	} else if isUnstarted(err) {
 		return // an older client has its policy retry a refusal
 	}
-	// After a header, no client or proxy retries, and gRPC does not count the
-	// pushback against the retries of the connection's other services.
+	// A header ends the retries of older clients and of proxies. It also keeps gRPC
+	// from counting the pushback against the retries of the connection's other services.
 	_ = grpc.SetHeader(ctx, metadata.Pairs("tunny-job", "may-have-run"))
 }

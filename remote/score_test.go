@@ -40,10 +40,10 @@ func (b behaviour) failing(share float64) behaviour {
 	}
 }
 
-func (b behaviour) slower(times time.Duration) behaviour {
+func (b behaviour) slower(times int) behaviour {
 	return func(r *rand.Rand) (time.Duration, error) {
 		d, err := b(r)
-		return times * d, err
+		return time.Duration(times) * d, err
 	}
 }
 
