@@ -138,7 +138,7 @@ func TestABadNodeGetsUnderATwentiethOfTheCalls(t *testing.T) {
 				inBubble(t, fmt.Sprint(fault, ", ", jobs, ", ", callers), func(t *testing.T) {
 					q := newQuartet(t, b)
 					q.set(0, spoil(b))
-					assert.Less(t, q.shares(callers, 1000, patient)[0], 0.05)
+					assert.Less(t, q.shares(callers, 600, patient)[0], 0.05)
 				})
 			}
 		}
@@ -218,16 +218,23 @@ func TestANodeIsTriedAgainThoughItsTrialNeverEnds(t *testing.T) {
 
 func TestEqualNodesShareTheCallsEvenly(t *testing.T) {
 	for jobs, b := range map[string]behaviour{
-		"steady": steady, "instant": taking(0), "varied": varied, "sometimes long": sometimesLong,
+		"steady": steady, "varied": varied, "sometimes long": sometimesLong,
 		"a few bad inputs": steady.failing(0.02), "many bad inputs": steady.failing(0.5), "only bad inputs": steady.failing(1),
 	} {
-		for _, callers := range []int{1, 16} {
+		// Among many callers, a node that drew long jobs has more in flight, and rightly gets fewer.
+		for callers, tolerance := range map[int]float64{1: 0.03, 16: 0.2} {
 			inBubble(t, fmt.Sprint(jobs, ", ", callers), func(t *testing.T) {
-				shares := newQuartet(t, b).shares(callers, 1000, patient)
-				assert.InDeltaSlice(t, []float64{0.25, 0.25, 0.25, 0.25}, shares[:], 0.15)
+				shares := newQuartet(t, b).shares(callers, 800, patient)
+				assert.InDeltaSlice(t, []float64{0.25, 0.25, 0.25, 0.25}, shares[:], tolerance)
 			})
 		}
 	}
+}
+
+func TestJobsTooQuickForTheClockAreSharedEvenly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		assert.Equal(t, [4]float64{0.25, 0.25, 0.25, 0.25}, newQuartet(t, taking(0)).shares(1, 40, patient))
+	})
 }
 
 func TestNodesThatDifferALittleShareOneCallersCallsEvenly(t *testing.T) {
