@@ -22,6 +22,8 @@ var namedErrors = []struct {
 	{tunny.ErrOverloaded, "tunny.ErrOverloaded"},
 	{tunny.ErrWorkerBroken, "tunny.ErrWorkerBroken"},
 	{tunny.ErrStalled, "tunny.ErrStalled"},
+	{tunny.ErrTooLarge, "tunny.ErrTooLarge"},
+	{tunny.ErrDeadlock, "tunny.ErrDeadlock"},
 	{context.DeadlineExceeded, "context.DeadlineExceeded"},
 	{context.Canceled, "context.Canceled"},
 }

@@ -52,6 +52,8 @@ var known = []struct {
 	{"OVERLOADED", tunny.ErrOverloaded, codes.ResourceExhausted},
 	{"WORKER_BROKEN", tunny.ErrWorkerBroken, codes.Internal},
 	{"STALLED", tunny.ErrStalled, codes.Internal},
+	{"TOO_LARGE", tunny.ErrTooLarge, codes.InvalidArgument},
+	{"DEADLOCK", tunny.ErrDeadlock, codes.Internal},
 	{"CANCELED", context.Canceled, codes.Canceled},
 	{"DEADLINE_EXCEEDED", context.DeadlineExceeded, codes.DeadlineExceeded},
 }

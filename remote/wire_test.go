@@ -47,6 +47,8 @@ var wireErrors = map[error]wireError{
 	tunny.ErrOverloaded:      {codes.ResourceExhausted, "the pool is overloaded", "OVERLOADED", keys("OVERLOADED")},
 	tunny.ErrWorkerBroken:    {codes.Internal, "worker is broken", "WORKER_BROKEN", keys("WORKER_BROKEN")},
 	tunny.ErrStalled:         {codes.Internal, "worker has stalled", "STALLED", keys("STALLED")},
+	tunny.ErrTooLarge:        {codes.InvalidArgument, "the job is too large", "TOO_LARGE", keys("TOO_LARGE")},
+	tunny.ErrDeadlock:        {codes.Internal, "every worker waits for work that needs a worker", "DEADLOCK", keys("DEADLOCK")},
 	context.Canceled:         {codes.Canceled, "context canceled", "CANCELED", keys("CANCELED")},
 	context.DeadlineExceeded: {codes.DeadlineExceeded, "context deadline exceeded", "DEADLINE_EXCEEDED", keys("DEADLINE_EXCEEDED")},
 

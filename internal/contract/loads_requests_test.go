@@ -134,7 +134,9 @@ func TestLoadThroughTwoOverloadedPoolsIsAnsweredWhole(t *testing.T) {
 	atEach(t, []float64{2}, func(t *testing.T, v loadVariant, tr loadtest.Traffic, load float64) {
 		// The second is the smaller, or the first would shield it.
 		first, second := v.server(t, tr.Size*5/4), v.server(t, tr.Size)
-		calls := tr.Steady(load).Offer(func(ctx context.Context, job time.Duration) error { return inSeries(first, second)(ctx, 2*job) })
+		calls := tr.Steady(load).Offer(func(ctx context.Context, job time.Duration) error {
+			return cmp.Or(first(ctx, tr.Mean), second(ctx, job))
+		})
 		assert.Greater(t, goodput(tr, calls), 0.7)
 	})
 }

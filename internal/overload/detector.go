@@ -25,7 +25,7 @@ const (
 	// gain turns waste into the time that a caller must have left to be started: 1% of
 	// worker time wasted asks for 5% of its patience, up to maxMargin.
 	gain      = 5.0
-	maxMargin = 0.9
+	maxMargin = 0.6
 	// Waste is added up for a round, and averaged over memory, in which it also fades.
 	round  = 1.0 / 8
 	memory = 12.0
@@ -103,11 +103,12 @@ type Detector struct {
 	hangUps  float64 // the share whose callers left before any deadline
 
 	// These are over the latest callers.
-	loss    float64       // the share that left unserved
-	lasting float64       // loss, averaged over time
-	stayed  time.Duration // how long those waited
-	losing  bool
-	heavy   bool // the loss has been heavy
+	loss     float64       // the share that left unserved
+	lasting  float64       // loss, averaged over time
+	stayed   time.Duration // how long those waited
+	losing   bool
+	retrying bool // order of arrival is being tried again
+	heavy    bool // the loss has been heavy
 
 	// The requests of which a call was served lately, and a patience before that.
 	served      [2]map[<-chan struct{}]bool
@@ -197,7 +198,7 @@ func (d *Detector) count(lost float64, wasLast bool) {
 	d.roundCallers++
 	d.loss += (lost - d.loss) / max(lossSamples, d.manyCallers)
 	switch {
-	case wasLast || d.heavy && d.lasting < lightLoss: // it was a burst, or the overload has passed
+	case wasLast || d.retrying: // it was a burst, or is left over from before
 		d.stopLosing()
 	case d.loss > mildLoss:
 		d.losing = true
@@ -207,7 +208,7 @@ func (d *Detector) count(lost float64, wasLast bool) {
 }
 
 func (d *Detector) stopLosing() {
-	d.loss, d.lasting, d.losing, d.heavy, d.retryAt = 0, 0, false, false, 0
+	d.loss, d.lasting, d.losing, d.heavy = 0, 0, false, false
 }
 
 // Learn takes note of how a job went.
@@ -218,6 +219,7 @@ func (d *Detector) Learn(s Sample) {
 			return
 		}
 		d.patience, d.ran, d.roundBegan = s.patience(), s.Ended-s.Started, s.Started
+		d.retryAt = s.Ended + scale(d.patience, retryAfter)
 	}
 	d.spent += s.Ended - s.Started
 	if waste > 0 {
@@ -244,18 +246,11 @@ func (d *Detector) endRound(now time.Duration) {
 	latest := float64(d.wasted) / float64(max(d.spent, length))
 	d.waste = min(d.waste*math.Exp(-weight/d.slowness)+latest*min(weight, 1), toleratedWaste+maxMargin/gain)
 
-	patiences := float64(length) / float64(d.usualPatience())
-	d.lasting += (d.loss - d.lasting) * min(patiences/lossMemory, 0.5)
-	d.heavy = d.heavy || d.lasting > heavyLoss
+	d.considerRetry(now, length)
 
 	fadesIn := memory * d.slowness * math.Log(max(1, d.waste/toleratedWaste))
 	if d.losing && now < d.activeUntil { // if nothing is wasted, that is because of the policy
 		fadesIn = max(fadesIn, memory)
-		if d.retryAt == 0 || d.heavy {
-			d.retryAt = now + scale(d.usualPatience(), retryAfter)
-		} else if now >= d.retryAt {
-			d.stopLosing()
-		}
 	}
 	d.activeUntil = now + scale(d.patience, fadesIn)
 	d.keptUntil = max(d.keptUntil, d.activeUntil)
@@ -263,6 +258,22 @@ func (d *Detector) endRound(now time.Duration) {
 	d.roundBegan, d.spent, d.wasted, d.roundCallers = now, 0, 0, 0
 	if now-d.servedSince > d.usualPatience() {
 		d.served[0], d.served[1], d.servedSince = nil, d.served[0], now
+	}
+}
+
+// considerRetry decides, after a round of the given length, whether to try order of arrival again.
+func (d *Detector) considerRetry(now, length time.Duration) {
+	patience := d.usualPatience()
+	d.lasting += (d.loss - d.lasting) * min(float64(length)/float64(patience)/lossMemory, 0.5)
+	d.heavy = d.heavy || d.lasting > heavyLoss
+	switch {
+	case d.retrying:
+		d.retrying = now < d.retryAt+patience // by when those who were passed over have gone
+	case !d.losing || d.heavy && d.lasting > lightLoss:
+		d.retryAt = now + scale(patience, retryAfter)
+	case d.heavy || now >= d.retryAt:
+		d.retrying, d.retryAt = true, now
+		d.stopLosing()
 	}
 }
 
