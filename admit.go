@@ -151,6 +151,7 @@ func (e *engine) enqueue(ctx context.Context, j *job, full whenFull) error {
 		return <-p.answer
 	}
 
+	e.recountStreaksLocked()
 	hasRoom := e.backlog.HasRoomInQueue(j.entry.Lane)
 	e.pushLocked(j)
 	if hasRoom || full == waitForRoom && e.isChild(j.ctx) {

@@ -24,9 +24,11 @@ type batch struct {
 	settling  int   // jobs that were cancelled, and have yet to be delivered
 	err       error // the first failure
 	over      bool  // it has been waited for, and takes no more jobs
-	idle      chan struct{}
-	grace     *time.Timer // see stopLocked
-	awaitedBy *family     // nil unless a job of the pool has waited for it
+	pinned    bool  // a job of it may outlast it in the backlog, so it is not reused
+	waiters   int
+	idle      chan struct{} // has room for one signal, which each waiter passes on
+	grace     *time.Timer   // see stopLocked
+	awaitedBy *family       // nil unless a job of the pool has waited for it
 }
 
 // init takes a result of jobctx.Inherit.
@@ -45,7 +47,7 @@ func (b *batch) wants(state uint32) bool {
 	if state == pending && b.stopped.Load() {
 		return false
 	}
-	return b.life.Err() == nil
+	return !b.life.Ended()
 }
 
 // watchCaller cancels the batch's jobs when its caller's context ends.
@@ -57,7 +59,7 @@ func (b *batch) watchCaller() {
 
 // interrupt cancels the batch's jobs, because its caller has gone with err.
 func (b *batch) interrupt(err error) {
-	<-b.life.Done() // which may be a moment behind, and must get the caller's cause
+	<-b.life.Context().Done() // which may be a moment behind, and must get the caller's cause
 	b.engine.lock()
 	defer b.engine.dispatchAndUnlock()
 	b.cancelWaitingLocked(callerLeft(err))
@@ -66,7 +68,7 @@ func (b *batch) interrupt(err error) {
 
 // fail hears that one of the batch's jobs has failed with r, for which its caller gets err.
 func (b *batch) fail(r result, err error) {
-	if r.callerLeft {
+	if r.source == fromCaller {
 		b.interrupt(r.err)
 	}
 	e := b.engine
@@ -139,7 +141,7 @@ func (b *batch) isIdleLocked() bool { return b.settling == 0 && b.entries.Empty(
 
 // checkIdleLocked follows whatever may have ended the batch's last job.
 func (b *batch) checkIdleLocked() {
-	if b.idle == nil && b.grace == nil || !b.isIdleLocked() {
+	if b.waiters == 0 && b.grace == nil || !b.isIdleLocked() {
 		return
 	}
 	if b.grace != nil {
@@ -147,9 +149,9 @@ func (b *batch) checkIdleLocked() {
 		b.grace = nil
 		b.life.End(b.err)
 	}
-	if b.idle != nil {
-		close(b.idle)
-		b.idle = nil
+	select {
+	case b.idle <- struct{}{}:
+	default:
 	}
 }
 
@@ -173,20 +175,21 @@ func (b *batch) wait() error {
 func (b *batch) waitAndUnlock(w *wait, done <-chan struct{}) error {
 	e := b.engine
 	e.beginWaitLocked(w)
+	b.waiters++
 	for !b.isIdleLocked() {
 		if b.idle == nil {
-			b.idle = make(chan struct{})
+			b.idle = make(chan struct{}, 1)
 		}
-		idle := b.idle
 		e.dispatchAndUnlock()
-		select {
-		case <-idle:
-		case <-done:
-			b.interrupt(b.ctx.Err())
-			done = nil
+		if done == nil {
+			<-b.idle
+		} else {
+			done = b.awaitIdleOr(done)
 		}
 		e.lock()
 	}
+	b.waiters--
+	b.checkIdleLocked()
 	e.endWaitLocked(w)
 	b.over = true
 	err := b.err
@@ -195,6 +198,17 @@ func (b *batch) waitAndUnlock(w *wait, done <-chan struct{}) error {
 	if b.unwatch != nil {
 		b.unwatch()
 	}
-	b.life.End(jobctx.ErrFinished)
+	b.life.Finish()
 	return err
+}
+
+// awaitIdleOr returns done, or nil once that has interrupted the batch.
+func (b *batch) awaitIdleOr(done <-chan struct{}) <-chan struct{} {
+	select {
+	case <-b.idle:
+		return done
+	case <-done:
+		b.interrupt(b.ctx.Err())
+		return nil
+	}
 }

@@ -36,6 +36,14 @@ func (e *engine) cancel(j *job, r result) {
 	e.cancelLocked(j, r)
 }
 
+// cancelReturned cancels a job that has just returned, and so needs no Interrupt.
+func (w *workerWrapper) cancelReturned(j *job, r result) {
+	w.engine.lock()
+	defer w.engine.dispatchAndUnlock()
+	j.returned = true
+	w.engine.cancelLocked(j, r)
+}
+
 // cancelLocked has j settled with r, wherever it is, unless it is settled already. Every
 // cancel, timeout, refusal and Shutdown comes here. It names a job, so it cannot hit the next.
 func (e *engine) cancelLocked(j *job, r result) {
@@ -43,12 +51,16 @@ func (e *engine) cancelLocked(j *job, r result) {
 	if was == settled {
 		return
 	}
-	if r.callerLeft && j.offered {
+	if r.source == fromCaller && j.offered {
 		e.backlog.CallerLeft(&j.entry)
 	}
 	if j.entry.Waiting() {
 		e.backlog.Remove(&j.entry)
 		e.unwatchJobLocked(j)
+	}
+	if j.streak != nil && j.worker == nil {
+		j.streak.cancelEachLocked(r)
+		return
 	}
 	if j.producer != nil {
 		j.producer.forgetJobLocked()
@@ -81,7 +93,7 @@ func (w *workerWrapper) holdForLocked(c *cancellation) {
 	w.abandoned = true
 	w.engine.abandoned++
 	w.watchLocked(&stall{job: c.job})
-	if classic, ok := w.hooks.(classicHooks); ok && !c.result.afterReturn {
+	if classic, ok := w.hooks.(classicHooks); ok && !c.job.returned {
 		c.interrupter, c.interrupted = classic.Worker, make(chan struct{})
 	}
 }

@@ -45,6 +45,7 @@ type engine struct {
 	mu            sync.Mutex
 	lockedAt      time.Duration // the time, once this holder of mu has read it; otherwise unread
 	closed        bool
+	runner        *workerWrapper // see wake.go
 	warmest       *workerWrapper // the latest to check in; it may be busy, or gone
 	starts        uint64         // jobs that have left the backlog for a worker
 	backlog       backlog.Backlog[*job]
@@ -53,6 +54,7 @@ type engine struct {
 	spare         list.List[*workerWrapper] // offers that reqChan had no room for
 	producers     list.List[*producer]      // that wait for room
 	cancellations list.List[*cancellation]  // that have yet to be settled
+	streaks       list.List[*streakCount]   // from which workers may be taking jobs
 	abandoned     int
 	sizing        sizing
 	rebuilds      rebuilds
@@ -67,10 +69,12 @@ type engine struct {
 
 // The bits of slowPath. Any of them sends callers and workers to the lock.
 const (
-	jobsWait  = 1 << iota // a job in the backlog may start
-	mapsWait              // only Maps do, but more than one
-	otherWait             // something other than a Map does
-	shrinking             // more workers serve than the size allows
+	callsWait = 1 << iota // these three are the kinds of work that may start; with lanes, all or none is set
+	queueWaits
+	mapsWait
+	mapsCompete // more than one does
+	othersCare  // a producer waits for room, or a job for its children
+	shrinking   // more workers serve than the size allows
 	closing
 )
 
@@ -151,6 +155,9 @@ func (e *engine) dispatchAndUnlock() {
 func (e *engine) dispatchLocked() {
 	// Once the slow path is on, look again, for an offer that was made just before.
 	for again := true; again; again = e.updateSlowPathLocked() {
+		if e.streaks.Len() > 0 {
+			e.recountStreaksLocked()
+		}
 		if !e.roster.Steady() {
 			e.reconcileLocked()
 		}
@@ -166,15 +173,16 @@ func (e *engine) dispatchLocked() {
 	}
 }
 
-// updateSlowPathLocked reports whether it turned the slow path on.
+// updateSlowPathLocked reports whether it turned on something that a worker may have just missed.
 func (e *engine) updateSlowPathLocked() bool {
 	var bits uint32
 	if e.backlog.Runnable() {
-		bits = jobsWait
-		if maps := e.backlog.OnlyMaps(); maps == 0 {
-			bits |= otherWait
-		} else if maps > 1 {
-			bits |= mapsWait
+		bits = uint32(e.backlog.Classes())
+		if bits == mapsWait && e.backlog.MapsCompete() {
+			bits |= mapsCompete
+		}
+		if e.producers.Len()+e.nested.waits.Len() > 0 {
+			bits |= othersCare
 		}
 	}
 	if e.roster.Surplus() > 0 {
@@ -187,11 +195,14 @@ func (e *engine) updateSlowPathLocked() bool {
 	if bits != old { // every call reads it, so write it no more than need be
 		e.slowPath.Store(bits)
 	}
-	return old == 0 && bits != 0
+	return old == 0 && bits != 0 || bits&^old&othersCare != 0
 }
 
 // startJobsLocked hands waiting jobs to idle workers, and starts workers for the rest.
 func (e *engine) startJobsLocked() {
+	if e.wakesInTurnLocked() && e.wakeRunnerLocked() {
+		return
+	}
 	for e.backlog.Runnable() && e.roster.Surplus() == 0 {
 		w := e.takeIdleLocked()
 		if w == nil {
@@ -214,19 +225,20 @@ func (e *engine) startJobsLocked() {
 
 // takeIdleLocked claims an idle worker, or returns nil. It prefers the one that is warmest.
 func (e *engine) takeIdleLocked() *workerWrapper {
-	if w := e.warmest; w != nil && w.state.Load()&offered != 0 && w.claim(0) {
+	if w := e.warmest; w != nil && w.current.Load() == offered && w.claim(nil) {
 		return w
 	}
-	if w := e.receiveOffer(); w != nil {
+	if w := e.receiveOffer(nil); w != nil {
 		return w
 	}
 	for node := e.spare.Back(); node != nil; node = e.spare.Back() {
 		node.Remove()
-		if node.Value.claim(listed) {
+		node.Value.listed.Store(false)
+		if node.Value.claim(nil) {
 			return node.Value
 		}
 	}
-	return nil
+	return e.takeRunnerLocked()
 }
 
 func (e *engine) listAsSpare(w *workerWrapper) {
@@ -235,6 +247,14 @@ func (e *engine) listAsSpare(w *workerWrapper) {
 	if w.member.Slot != noSlot {
 		e.spare.PushBack(&w.inSpare)
 	}
+}
+
+// giveBack undoes a call's claim of a worker.
+func (e *engine) giveBack(w *workerWrapper) {
+	e.lock()
+	defer e.dispatchAndUnlock()
+	w.current.Store(nil)
+	w.send(w.nextStepLocked())
 }
 
 // send gives a parked worker, which the caller holds, its next step.
@@ -259,12 +279,11 @@ func (w *workerWrapper) nextStepLocked() step {
 		return w.assignLocked(j)
 	}
 
-	isOffered, overflowed := w.offer()
-	if !isOffered { // it is past its age, and the job that it stayed for has gone
+	if w.recalled.Load() { // it is past its age, and the job that it stayed for has gone
 		w.leaveLocked(e.roster.Replace)
 		return step{action: leave}
 	}
-	if overflowed {
+	if !w.offer() {
 		e.spare.PushBack(&w.inSpare)
 	}
 	return step{action: awaitJob}
@@ -284,13 +303,10 @@ func (e *engine) nextJobLocked() *job {
 func (w *workerWrapper) assignLocked(j *job) step {
 	w.engine.starts++
 	w.engine.unwatchJobLocked(j)
-	if w.state.Load()&readying != 0 {
-		w.state.And(^uint32(readying))
-	}
 	j.worker, w.turn = w, j.items
 	w.current.Store(j)
 	if j.inline {
-		j.task.deliver(result{isTurn: true})
+		j.task.deliver(result{source: yourTurn})
 		return step{action: awaitJob}
 	}
 	return step{runJob, j}
@@ -299,11 +315,14 @@ func (w *workerWrapper) assignLocked(j *job) step {
 // checkInLocked tells the backlog and the job's batch that the worker's job, if it has one,
 // is over. The job keeps its place for as long as that is lent.
 func (w *workerWrapper) checkInLocked() {
-	e, j := w.engine, w.current.Load()
+	e, j := w.engine, w.job()
 	if j == nil {
 		return
 	}
 	e.warmest = w
+	if j.streak != nil {
+		j.streak.endTurnLocked()
+	}
 	if w.turn != nil {
 		w.turn.endTurnLocked(j)
 		w.turn = nil
@@ -323,6 +342,9 @@ func (w *workerWrapper) checkInLocked() {
 		w.noteEndLocked()
 	}
 	if w.family != nil {
+		if j.batch != nil {
+			j.batch.pinned = true
+		}
 		return
 	}
 	if j.entry.Started() && !w.holdUntilRebuiltLocked(j) {

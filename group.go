@@ -13,15 +13,18 @@ var errGroupOver = errors.New("tunny: Group.Go called after Wait returned")
 // results are discarded. Make one with [PoolOf.Group], and always call Wait.
 type Group[In any] struct {
 	batch      batch
-	newJob     func(context.Context, In) *job // hides the type of the results
-	unwatchJob func() bool                    // nil unless it was made with another job's context
+	queue      func(In) error // hides the type of the results
+	unwatchJob func() bool    // nil unless it was made with another job's context
 }
 
 // Group returns an empty group, whose jobs are governed by ctx. If ctx is another
 // job's, the group is cancelled when that job is, but not because it returns.
 func (p *PoolOf[In, Out]) Group(ctx context.Context) *Group[In] {
 	mustHaveContext(ctx)
-	g := &Group[In]{newJob: func(ctx context.Context, in In) *job { return &p.newQueuedTask(ctx, in).job }}
+	g := new(Group[In])
+	g.queue = func(in In) error {
+		return p.queue(g.batch.ctx, queued[In, Out]{g.batch.ctx, in, nil}, &g.batch, waitForRoom)
+	}
 	g.batch.init(jobctx.Inherit(ctx, jobctx.FirstCaller), p.engine, true)
 	g.batch.watchCaller()
 	if ctx.Done() != g.batch.ctx.Done() {
@@ -46,14 +49,11 @@ func (g *Group[In]) stopWith(jobsCtx context.Context) {
 // is closed or Wait has returned, and returns the reason. The next Wait returns that
 // too, so it is enough to check there.
 func (g *Group[In]) Go(in In) error {
-	b := &g.batch
-	j := g.newJob(b.ctx, in)
-	b.add(j)
-	err := b.engine.enqueue(b.ctx, j, waitForRoom)
+	err := g.queue(in)
 	if err == nil || err == errGroupOver { //nolint:errorlint // ours, unwrapped
 		return err
 	}
-	return b.failure()
+	return g.batch.failure()
 }
 
 // Wait blocks until the group's jobs have ended, and returns the first failure:

@@ -45,7 +45,9 @@ type job struct {
 	ran, hadChildren, callerLeft, cutShort bool
 	pinned                                 bool // something may still point to it, so it is not reused
 
-	offered bool // it has been in the backlog; guarded by the engine's lock
+	// The engine's lock guards these.
+	offered  bool // it has been in the backlog
+	returned bool // but too late
 
 	task   task
 	ctx    context.Context // its caller's; see jobctx.Inherit
@@ -53,6 +55,7 @@ type job struct {
 	entry  backlog.Entry[*job]
 
 	batch    *batch        // nil unless it is in one
+	streak   streaker      // nil unless it comes from a streak, or is one
 	items    *mapItems     // nil unless it is a Map's
 	arrived  time.Duration // only if it is observed
 	started  time.Duration // only if jobs are timed; written before the state becomes running
@@ -96,17 +99,24 @@ func (e *engine) mayReuse(j *job) bool {
 
 // A result says how a job ended. The zero value is success.
 type result struct {
-	err         error
-	outcome     Outcome
-	returned    bool // it is what the job returned, so the task's output may be read
-	callerLeft  bool // it was cancelled by its caller's context or timeout
-	afterReturn bool // it was cancelled by its own worker, so there is nothing to interrupt
-	isTurn      bool // it is no result, but tells an inline call that it has a worker
+	err     error
+	outcome Outcome
+	source  source
 }
 
-func cancelled(err error) result  { return result{outcome: Cancelled, err: err} }
-func callerLeft(err error) result { return result{outcome: Cancelled, err: err, callerLeft: true} }
-func rejected(err error) result   { return result{outcome: Rejected, err: err} }
+// A source says where a result comes from.
+type source uint8
+
+const (
+	fromPool   source = iota
+	fromJob           // it is what the job returned, so the task's output may be read
+	fromCaller        // its context ended, or its timeout passed
+	yourTurn          // it is no result, but tells an inline call that it has a worker
+)
+
+func cancelled(err error) result  { return result{err, Cancelled, fromPool} }
+func callerLeft(err error) result { return result{err, Cancelled, fromCaller} }
+func rejected(err error) result   { return result{err, Rejected, fromPool} }
 
 // crash returns the result of a job that panicked with value or, if that is
 // nil, called runtime.Goexit.
@@ -219,15 +229,15 @@ func (e *engine) startClock(j *job) {
 	}
 	parent := j.ctx
 	if j.batch != nil {
-		parent = j.batch.life
+		parent = j.batch.life.Context()
 	}
 	life := jobctx.NewLifeWithTimeout(parent, e.cfg.jobTimeout, ErrJobTimedOut)
 	j.timeout = &jobTimeout{life: life}
-	j.timeout.stop = context.AfterFunc(life, func() {
+	j.timeout.stop = context.AfterFunc(life.Context(), func() {
 		switch err := j.ctx.Err(); {
 		case err != nil:
 			e.interrupt(j, err)
-		case life.Err() == context.DeadlineExceeded: //nolint:errorlint // package context's own
+		case life.Context().Err() == context.DeadlineExceeded: //nolint:errorlint // package context's own
 			e.cancel(j, cancelled(ErrJobTimedOut))
 		}
 	})
@@ -235,5 +245,5 @@ func (e *engine) startClock(j *job) {
 
 func (t *jobTimeout) finish() {
 	t.stop()
-	t.life.End(jobctx.ErrFinished)
+	t.life.Finish()
 }

@@ -217,28 +217,28 @@ func (w *workerWrapper) age() {
 // recallLocked has the worker ask for its next step under the lock: now if it is idle, or
 // else when it would have offered itself. It reports whether the worker is in Ready.
 func (w *workerWrapper) recallLocked() (inReady bool) {
-	old := w.state.Or(recalled)
-	if old&offered != 0 && w.claim(0) { // if a call was quicker, that is its last job
+	w.recalled.Store(true)
+	if w.claim(nil) { // if a call was quicker, that is its last job
 		w.send(w.nextStepLocked())
 	}
-	return old&readying != 0
+	return w.current.Load() == readying
 }
 
 // prepareToGetReady visits the lock if anyone would otherwise wait for Ready:
 // a batch, a lane, a shrink or Close.
-func (w *workerWrapper) prepareToGetReady() step {
+func (w *workerWrapper) prepareToGetReady(mustCheckIn bool) step {
 	e := w.engine
-	if w.current.Load() == nil && e.cfg.stallTimeout == 0 {
+	if !mustCheckIn && e.cfg.stallTimeout == 0 {
 		// Those who would wait look for this after their own change, so one of the two sees the other.
-		old := w.state.Or(readying)
-		if old&recalled == 0 && e.slowPath.Load()&(shrinking|closing) == 0 {
+		w.current.Store(readying)
+		if !w.recalled.Load() && e.slowPath.Load()&(shrinking|closing) == 0 {
 			return step{action: getReady}
 		}
 	}
 	e.lock()
 	defer e.dispatchAndUnlock()
 	w.checkInLocked()
-	w.state.Or(readying)
+	w.current.Store(readying)
 	replaced := w.aged || w.member.Dismissed()
 	if w.leaveIfDueLocked() {
 		if replaced {
@@ -260,14 +260,14 @@ func (w *workerWrapper) getReady() step {
 	if w.engine.cfg.stallTimeout > 0 {
 		w.unwatch()
 	}
-	return w.findWork()
+	return w.findWork(false)
 }
 
 func (w *workerWrapper) runFirstReady() bool {
 	e := w.engine
 	e.lock()
 	tell(&w.attempt.firstBuild, nil)
-	w.state.Or(readying)
+	w.current.Store(readying)
 	if e.cfg.stallTimeout > 0 {
 		w.watchLocked(&stall{hook: "worker's Ready"})
 	} else if e.roster.IsProbe(w.member) {
@@ -327,7 +327,7 @@ func (w *workerWrapper) leaveIfDueLocked() bool {
 // leaveLocked takes a worker that the caller holds out of service, in one of the roster's ways.
 func (w *workerWrapper) leaveLocked(how func(*roster.Member)) {
 	how(w.member)
-	w.state.Or(recalled)
+	w.recalled.Store(true)
 	w.giveBackLocked()
 }
 

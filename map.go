@@ -21,7 +21,12 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 	if len(ins) == 0 {
 		return []Out{}, nil
 	}
-	m := &mapping[In, Out]{pool: p, ins: ins, outs: make([]Out, len(ins))}
+	m, ok := p.mappings.Get().(*mapping[In, Out])
+	if !ok {
+		m = new(mapping[In, Out])
+	}
+	outs := make([]Out, len(ins))
+	m.pool, m.ins, m.outs = p.typedPool, ins, outs
 	if p.discardTo != nil {
 		m.succeeded = make([]bool, len(ins))
 	}
@@ -32,17 +37,25 @@ func (p *PoolOf[In, Out]) Map(ctx context.Context, ins []In) ([]Out, error) {
 		p.discardAll(m.results())
 		return nil, err
 	}
-	return m.outs, nil
+	if !m.batch.pinned && p.laneOf == nil && !p.engine.timesJobs && !p.engine.halted.Load() { // nothing else points to m
+		idle := m.batch.idle
+		*m = mapping[In, Out]{}
+		m.batch.idle = idle
+		p.mappings.Put(m)
+	}
+	return outs, nil
 }
 
 // mapping is one call of Map.
 type mapping[In, Out any] struct {
-	pool      *PoolOf[In, Out]
+	pool      *typedPool[In, Out]
 	ins       []In
 	outs      []Out
 	succeeded []bool  // only under WithDiscard
 	costs     []int64 // only under WithBudget
 	batch     batch
+	whole     mapPart[In, Out] // its one part, without lanes
+	oneJob    [1]*job
 }
 
 // A mapPart is the items of a Map that are in one lane. They wait as one job, which never
@@ -56,6 +69,7 @@ type mapPart[In, Out any] struct {
 
 // A mapTask is the task of a mapPart, or of a turn.
 type mapTask[In, Out any] struct {
+	pool    *typedPool[In, Out] // nil for a part
 	mapping *mapping[In, Out]
 	part    *mapPart[In, Out]
 	items   mapItems
@@ -84,7 +98,8 @@ func (m *mapping[In, Out]) split(ctx context.Context) (parts []*job, refusal err
 		}
 	}
 	if p.laneOf == nil {
-		return []*job{new(mapPart[In, Out]).init(ctx, m, len(m.ins))}, refusal
+		m.oneJob[0] = m.whole.init(ctx, m, len(m.ins))
+		return m.oneJob[:], refusal
 	}
 
 	var inOrder []*mapPart[In, Out]
@@ -168,7 +183,11 @@ func (part *mapPart[In, Out]) NextItem() *backlog.Entry[*job] {
 		return nil
 	}
 	m := part.mapping
-	t := &mapTask[In, Out]{mapping: m, part: part, items: mapItems{partsJob: &part.job, first: first, span: own}}
+	t, ok := m.pool.turns.Get().(*mapTask[In, Out])
+	if !ok {
+		t = &mapTask[In, Out]{pool: m.pool}
+	}
+	t.mapping, t.part, t.items = m, part, mapItems{partsJob: &part.job, first: first, span: own}
 	if !m.mayLoop() { // then the items are taken in order
 		own.Release()
 		t.items.span = nil
@@ -194,15 +213,15 @@ func (t *mapTask[In, Out]) run(ctx context.Context, w *workerWrapper) (err error
 	caller, slowPath := t.job.ctx, &w.engine.slowPath
 	canLeave := caller.Done() != nil
 	clock := turnClock{began: unread}
-	if own != nil && slowPath.Load()&mapsWait != 0 {
+	if own != nil && slowPath.Load()&mapsCompete != 0 {
 		clock.began = w.engine.now()
 	}
 	for i := t.part.index(t.items.first); ; i++ {
 		outs[i], err = process(ctx, ins[i])
-		if err != nil || own == nil || w.state.Load()&recalled != 0 || canLeave && caller.Err() != nil {
+		if err != nil || own == nil || w.recalled.Load() || canLeave && caller.Err() != nil {
 			return err
 		}
-		if others := slowPath.Load() & (mapsWait | otherWait | shrinking); others != 0 && (others != mapsWait || clock.isOver(w.engine)) {
+		if others := slowPath.Load() & (callsWait | queueWaits | mapsCompete | shrinking); others != 0 && (others != mapsCompete || clock.isOver(w.engine)) {
 			return nil
 		}
 		if w.jobCtx != nil && w.jobCtx.HasChildren() || !own.Next() {
@@ -232,7 +251,14 @@ func (t *mapTask[In, Out]) input() any {
 func (t *mapTask[In, Out]) discard() {
 	t.mapping.pool.discard(t.mapping.outs[t.part.index(t.items.first)])
 }
-func (t *mapTask[In, Out]) release() {}
+
+func (t *mapTask[In, Out]) release() {
+	if p := t.pool; p != nil && p.engine.mayReuse(&t.job) {
+		*t = mapTask[In, Out]{}
+		t.pool = p
+		p.turns.Put(t)
+	}
+}
 
 func (t *mapTask[In, Out]) deliver(r result) {
 	if r.err == nil && t.mapping.succeeded != nil {
@@ -275,7 +301,7 @@ func (t *mapItems) endTurnLocked(j *job) {
 	e, more := j.batch.engine, t.more()
 	t.span.Release()
 	e.counts[Succeeded].Add(uint64(more))
-	e.backlog.TookMore(&j.entry, more)
+	e.backlog.Took(&t.partsJob.entry, more)
 }
 
 // dropLocked returns the number of jobs that a cancel of their job settles. t may be nil.

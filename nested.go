@@ -77,7 +77,7 @@ func (e *engine) descends(ctx context.Context) bool {
 }
 
 func runInlineName() string {
-	return runtime.FuncForPC(reflect.ValueOf((*engine).runInline).Pointer()).Name()
+	return runtime.FuncForPC(reflect.ValueOf((*caller).runInline).Pointer()).Name()
 }
 
 // newWait returns a wait on this goroutine for work from origin, or nil if that does not
@@ -163,7 +163,7 @@ func (e *engine) familyLocked(origin *jobctx.Context) *family {
 		return e.familyLocked(origin)
 	}
 	if worker.family == nil {
-		worker.family = &family{parent: worker.current.Load(), ctx: parent}
+		worker.family = &family{parent: worker.job(), ctx: parent}
 		worker.family.inHungry.Value = worker.family
 	}
 	return worker.family
@@ -343,7 +343,7 @@ func (e *engine) deadlockedWaitLocked() *wait {
 	}
 	blocked := 0
 	for _, w := range e.workers {
-		if w.current.Load() == nil {
+		if w.job() == nil {
 			continue
 		}
 		if w.family == nil || w.family.waits.Len() == 0 {
@@ -411,7 +411,7 @@ func (e *engine) checkStuckLocked(childWaits bool) {
 	stuck := childWaits
 	for _, w := range e.workers {
 		// A place that is lent is judged by its guest.
-		if f := w.family; w.current.Load() != nil && (f == nil || f.guest == nil && f.waits.Len() == 0) {
+		if f := w.family; w.job() != nil && (f == nil || f.guest == nil && f.waits.Len() == 0) {
 			stuck = false
 		}
 	}

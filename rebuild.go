@@ -48,7 +48,7 @@ func (e *engine) countRebuild(j *job) {
 	e.lock()
 	defer e.mu.Unlock()
 	r, c := &e.rebuilds, j.cancellation
-	if r.reported || c != nil && !c.result.callerLeft && !c.result.isJobFault() { // the pool itself gave it up
+	if r.reported || c != nil && c.result.source != fromCaller && !c.result.isJobFault() { // the pool itself gave it up
 		return
 	}
 	period := max(leastPeriod, 10*r.buildTime)

@@ -80,7 +80,7 @@ func (e *engine) resizeLocked(n int) {
 	e.roster.DismissStarting()
 	for i := len(e.workers) - 1; i >= 0 && e.roster.Surplus() > 0; i-- {
 		w := e.workers[i]
-		if w.member.Phase() == roster.Serving && w.state.Load()&readying != 0 && w.recallLocked() {
+		if w.member.Phase() == roster.Serving && w.current.Load() == readying && w.recallLocked() {
 			e.roster.Dismiss(w.member)
 		}
 	}
@@ -258,7 +258,7 @@ func (e *engine) startWorkerLocked(m *roster.Member) *workerWrapper {
 
 func (e *engine) addWorkerLocked(m *roster.Member) *workerWrapper {
 	w := &workerWrapper{engine: e}
-	w.request = workRequest{jobChan: make(chan step, 1), retChan: make(chan result), worker: w}
+	w.request = workRequest{jobChan: make(chan step, 2), retChan: make(chan result), worker: w}
 	w.owner = jobctx.Owner{Table: e.contexts, Worker: w}
 	w.member, w.inSpare.Value = m, w
 	w.ctx, w.cancel = context.Background(), func() {}

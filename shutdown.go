@@ -150,9 +150,7 @@ func (e *engine) hasUnsettledJobLocked() bool {
 	for range e.workers {
 		s.lastBusy %= len(e.workers)
 		w := e.workers[s.lastBusy]
-		// One that a call has only just claimed has no current job yet.
-		atWork := w.member.Phase() == roster.Serving && w.state.Load()&(offered|readying) == 0 || w.member.Phase() == roster.Guest
-		if atWork && !w.abandoned {
+		if w.job() != nil && !w.abandoned {
 			return true
 		}
 		s.lastBusy++
@@ -169,8 +167,8 @@ func (e *engine) halt() (gaveUp bool) {
 	e.giveUpWaitingLocked()
 	e.resizeLocked(0)
 	for _, w := range e.workers {
-		// A worker that is given a job after this sees halted before it starts.
-		if j := w.current.Load(); j != nil && j.state.Load() != settled {
+		// A call that has only just taken an offer is still its caller's. Its worker will see halted.
+		if j := w.job(); j != nil && (j.state.Load() == running || j.state.Load() == pending && j.offered) {
 			e.cancelLocked(j, cancelled(ErrPoolNotRunning))
 			gaveUp = true
 		}

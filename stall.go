@@ -132,7 +132,7 @@ func (w *workerWrapper) stalledLocked() {
 
 // writeOffLocked sees that nothing waits for a worker that the roster has written off.
 func (w *workerWrapper) writeOffLocked() {
-	if j := w.current.Load(); j != nil {
+	if j := w.job(); j != nil {
 		w.engine.backlog.Strand(&j.entry)
 	}
 	w.releaseTurnLocked()
@@ -176,7 +176,7 @@ func (e *engine) allInReadyLocked() (some bool) {
 	for _, w := range e.workers {
 		switch {
 		case w.member.Phase() >= roster.Leaving || w.typed == nil:
-		case w.state.Load()&readying == 0:
+		case w.current.Load() != readying:
 			return false
 		default:
 			some = true

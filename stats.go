@@ -70,6 +70,7 @@ func (p *PoolOf[In, Out]) QueueLength() int64 {
 func (e *engine) survey() (s Stats, unsettled int) {
 	e.lock()
 	defer e.mu.Unlock()
+	e.dispatchLocked() // which counts the jobs that streaks have taken
 	s = Stats{
 		Size: e.roster.Size(), Replaced: e.roster.Replaced(),
 		Waiting: e.backlog.Calls(), Queued: e.backlog.Queued(), Abandoned: e.abandoned,
@@ -78,7 +79,7 @@ func (e *engine) survey() (s Stats, unsettled int) {
 	}
 	for _, w := range e.workers {
 		s.Succeeded += w.succeeded.Load()
-		j := w.current.Load()
+		j := w.job()
 		if j != nil && j.state.Load() != settled {
 			unsettled++
 		}
@@ -90,7 +91,7 @@ func (e *engine) survey() (s Stats, unsettled int) {
 			continue
 		case j != nil:
 			s.Busy++
-		case w.state.Load()&offered != 0:
+		case w.current.Load() == offered || w == e.runner:
 			s.Idle++
 		}
 		s.Workers++

@@ -50,7 +50,7 @@ func (p *PoolOf[In, Out]) Stream2(ctx context.Context, source iter.Seq2[In, erro
 	})
 }
 
-func (p *PoolOf[In, Out]) streamFrom(ctx context.Context, read func(*stream[In, Out])) iter.Seq2[Out, error] {
+func (p *typedPool[In, Out]) streamFrom(ctx context.Context, read func(*stream[In, Out])) iter.Seq2[Out, error] {
 	mustHaveContext(ctx)
 	return func(yield func(Out, error) bool) {
 		err := ctx.Err()
@@ -74,7 +74,7 @@ func (p *PoolOf[In, Out]) streamFrom(ctx context.Context, read func(*stream[In, 
 // stream is one run of a Stream. The source's goroutine queues each job and puts its
 // future in the window, and the consumer waits for the futures in order.
 type stream[In, Out any] struct {
-	pool   *PoolOf[In, Out]
+	pool   *typedPool[In, Out]
 	window *window.Window[streamed[Out]]
 	batch  batch
 	wait   *wait // the consumer's; nil unless the stream comes from one of the pool's jobs
@@ -109,21 +109,29 @@ func (s *stream[In, Out]) produce(read func(*stream[In, Out])) {
 // It returns once there is room for that.
 func (s *stream[In, Out]) put(in In, sourceErr error) bool {
 	if sourceErr != nil {
-		s.window.Push(streamed[Out]{err: sourceErr})
-		return s.awaitRoom()
+		return s.awaitRoom(s.window.Push(streamed[Out]{err: sourceErr}))
 	}
-	t, f := s.pool.newQueuedTask(s.batch.ctx, in), new(Future[Out])
-	t.future = f
-	s.batch.add(&t.job)
-	s.window.Push(streamed[Out]{future: f}) // first, so that the consumer misses no job that is accepted
-	if err := s.pool.engine.enqueue(s.batch.ctx, &t.job, waitForRoom); err != nil {
+	p, b, f := s.pool, &s.batch, new(Future[Out])
+	q := queued[In, Out]{b.ctx, in, f}
+	var t *queuedTask[In, Out]
+	if p.describesJobs { // before the future is in the window, since the lane function may panic
+		t = p.newQueuedTask(q, b)
+	}
+	count := s.window.Push(streamed[Out]{future: f}) // first, so that the consumer misses no job that is accepted
+	var err error
+	if t != nil {
+		err = p.engine.enqueue(b.ctx, &t.job, waitForRoom)
+	} else {
+		err = p.queue(b.ctx, q, b, waitForRoom)
+	}
+	if err != nil {
 		var none Out
 		f.settle(none, err)
 		if !failedAlone(err) {
 			return false
 		}
 	}
-	return s.awaitRoom()
+	return s.awaitRoom(count)
 }
 
 func failedAlone(err error) bool {
@@ -131,12 +139,15 @@ func failedAlone(err error) bool {
 	return ok
 }
 
-// awaitRoom reports false if the stream ends first.
-func (s *stream[In, Out]) awaitRoom() bool {
+// awaitRoom is given the most that can be in the window. It reports false if the stream ends first.
+func (s *stream[In, Out]) awaitRoom(count int) bool {
 	for e := s.pool.engine; !s.batch.stopped.Load(); {
 		size := e.size.Load()
 		workers := min(size.n, maxBuilt)
 		limit := cmp.Or(e.cfg.readAhead, max(32, 8*workers))
+		if count < limit {
+			return true
+		}
 		// To be woken less often it waits for more room, but leaves each worker two jobs.
 		freed := s.window.Full(limit, max(1, (limit-2*workers)/2))
 		if freed == nil {
@@ -145,7 +156,7 @@ func (s *stream[In, Out]) awaitRoom() bool {
 		select {
 		case <-freed:
 		case <-size.changed:
-		case <-s.batch.life.Done():
+		case <-s.batch.life.Context().Done():
 			return false
 		}
 	}
@@ -155,9 +166,11 @@ func (s *stream[In, Out]) awaitRoom() bool {
 // consume yields the results, and returns the reason if they end early.
 func (s *stream[In, Out]) consume(yield func(Out, error) bool) error {
 	s.wait = s.batch.newWait()
-	defer s.end()
+	var item streamed[Out] // taken, and not yet yielded
+	defer func() { s.end(item) }()
 	for {
-		item, ok := s.next()
+		var ok bool
+		item, ok = s.next()
 		var out Out
 		err := item.err
 		if ok && item.future != nil {
@@ -175,7 +188,7 @@ func (s *stream[In, Out]) consume(yield func(Out, error) bool) error {
 		case !ok || item.future != nil && err != nil && !failedAlone(err):
 			return cmp.Or(s.stoppedBy(), ErrPoolNotRunning)
 		}
-		s.window.Pop()
+		item = streamed[Out]{}
 		if !yield(out, err) {
 			return nil
 		}
@@ -196,7 +209,7 @@ func (s *stream[In, Out]) stoppedBy() error {
 // next waits for the first item, and for its future. It gives up when the caller's context
 // ends, or when the pool has closed without accepting another.
 func (s *stream[In, Out]) next() (item streamed[Out], ok bool) {
-	item, pushed := s.window.Front()
+	item, pushed := s.window.Pop()
 	if pushed == nil && (item.future == nil || item.future.isSettled()) {
 		return item, true
 	}
@@ -205,7 +218,7 @@ func (s *stream[In, Out]) next() (item streamed[Out], ok bool) {
 		e.beginWait(s.wait)
 		defer e.endWait(s.wait)
 	}
-	for closed := false; pushed != nil; item, pushed = s.window.Front() {
+	for closed := false; pushed != nil; item, pushed = s.window.Pop() {
 		if closed {
 			return item, false
 		}
@@ -230,14 +243,14 @@ func (s *stream[In, Out]) next() (item streamed[Out], ok bool) {
 }
 
 // end waits for the stream's jobs, and discards the results that were not yielded.
-func (s *stream[In, Out]) end() {
+func (s *stream[In, Out]) end(taken streamed[Out]) {
 	if !s.readToEnd {
 		s.batch.stop(context.Canceled)
 	}
 	s.pool.engine.lock()
 	_ = s.batch.waitAndUnlock(s.wait, nil) // the consumer has had the reason
 	var unread []Out
-	for _, item := range s.window.Close() {
+	for _, item := range append([]streamed[Out]{taken}, s.window.Close()...) {
 		if f := item.future; f != nil && f.isSettled() && f.err == nil {
 			unread = append(unread, f.out)
 		}

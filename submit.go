@@ -22,10 +22,8 @@ func (p *PoolOf[In, Out]) Go(ctx context.Context, in In) error {
 		ctx = jobctx.Inherit(ctx, jobctx.FirstCaller)
 		jobsCtx = jobctx.Detach(ctx)
 	}
-	t := p.newQueuedTask(jobsCtx, in)
-	t.job.unwatched = true
 	p.engine.awaitReports(ctx)
-	return p.engine.enqueue(ctx, &t.job, waitForRoom)
+	return p.queue(ctx, queued[In, Out]{jobsCtx, in, nil}, nil, waitForRoom)
 }
 
 // Submit queues a job, blocking while the queue is full. It returns ctx.Err(),
@@ -44,50 +42,87 @@ func (p *PoolOf[In, Out]) TrySubmit(ctx context.Context, in In) (*Future[Out], e
 	return p.submit(ctx, in, giveUp)
 }
 
-func (p *PoolOf[In, Out]) submit(ctx context.Context, in In, full whenFull) (*Future[Out], error) {
+func (p *typedPool[In, Out]) submit(ctx context.Context, in In, full whenFull) (*Future[Out], error) {
 	mustHaveContext(ctx)
 	ctx = jobctx.Inherit(ctx, jobctx.FirstCaller)
-	e, t, f := p.engine, p.newQueuedTask(ctx, in), new(Future[Out])
-	t.future, t.job.awaited = f, true
-	if e.descends(ctx) {
-		f.nested, t.job.pinned = &nestedJob{e, &t.job, jobctx.Origin(ctx)}, true
+	e, q := p.engine, queued[In, Out]{ctx, in, new(Future[Out])}
+	done, descends := ctx.Done(), e.descends(ctx)
+	if done == nil && !descends {
+		return futureOf(q, p.queue(ctx, q, nil, full))
 	}
-	if done := ctx.Done(); done != nil {
+
+	t := p.newQueuedTask(q, nil)
+	if descends {
+		q.future.nested, t.job.pinned = &nestedJob{e, &t.job, jobctx.Origin(ctx)}, true
+	}
+	if done != nil {
 		if mayLeave, deadline := e.patienceOf(ctx); mayLeave {
 			t.job.entry.MayLeave(done, deadline)
 		}
 		t.inWatch.Value = &t.job
 		t.watch = e.watch(ctx, done, &t.inWatch)
 	}
-	if err := e.enqueue(ctx, &t.job, full); err != nil {
+	err := e.enqueue(ctx, &t.job, full)
+	if err != nil {
 		t.release()
-		return nil, err
 	}
-	return f, nil
+	return futureOf(q, err)
 }
 
-// A queuedTask is the task of a job from Go, Submit, a Group or a Stream.
+func futureOf[In, Out any](q queued[In, Out], refusal error) (*Future[Out], error) {
+	if refusal != nil {
+		return nil, refusal
+	}
+	return q.future, nil
+}
+
+// queued is what Go, Submit, a Group or a Stream gives the queue.
+type queued[In, Out any] struct {
+	ctx    context.Context
+	in     In
+	future *Future[Out] // nil if nobody wants the result
+}
+
+// queue offers a job, which is in b unless that is nil. ctx bounds the wait for room.
+func (p *typedPool[In, Out]) queue(ctx context.Context, q queued[In, Out], b *batch, full whenFull) error {
+	if p.joinStreak(ctx, q, b, full) {
+		return nil
+	}
+	return p.engine.enqueue(ctx, &p.newQueuedTask(q, b).job, full)
+}
+
+// A queuedTask is the task of a queued job.
 type queuedTask[In, Out any] struct {
-	pool    *PoolOf[In, Out]
+	pool    *typedPool[In, Out]
 	in      In
 	out     Out
-	future  *Future[Out] // nil if nobody wants the result
-	watch   *watch       // nil unless it came by Submit, with a context that can end
+	future  *Future[Out]
+	watch   *watch // nil unless it came by Submit, with a context that can end
+	turn    streakTurn[In, Out]
 	job     job
 	inWatch list.Node[*job]
 }
 
-func (p *PoolOf[In, Out]) newQueuedTask(ctx context.Context, in In) *queuedTask[In, Out] {
+func (p *typedPool[In, Out]) newQueuedTask(q queued[In, Out], b *batch) *queuedTask[In, Out] {
 	t, ok := p.queued.Get().(*queuedTask[In, Out])
 	if !ok {
 		t = &queuedTask[In, Out]{pool: p}
 	}
-	t.in = in
-	t.job.init(t, ctx, backlog.Queue)
+	t.job.init(t, q.ctx, backlog.Queue)
+	if b != nil {
+		b.add(&t.job)
+	}
+	t.load(q)
 	if p.describesJobs {
-		p.describe(ctx, &t.job, in)
+		p.describe(q.ctx, &t.job, q.in)
 	}
 	return t
+}
+
+func (t *queuedTask[In, Out]) load(q queued[In, Out]) {
+	j := &t.job
+	j.ctx, t.in, t.future = q.ctx, q.in, q.future
+	j.awaited, j.unwatched = j.batch == nil && q.future != nil, j.batch == nil && q.future == nil
 }
 
 func (t *queuedTask[In, Out]) run(ctx context.Context, w *workerWrapper) (err error) {
@@ -103,7 +138,7 @@ func (t *queuedTask[In, Out]) deliver(r result) {
 	switch {
 	case t.future == nil && r.err == nil:
 		t.discard()
-	case t.future != nil && r.returned:
+	case t.future != nil && r.source == fromJob:
 		t.future.settle(t.out, r.err)
 	case t.future != nil:
 		t.future.settle(none, r.err)
@@ -114,8 +149,8 @@ func (t *queuedTask[In, Out]) release() {
 	if t.watch != nil {
 		t.watch.remove(&t.inWatch)
 	}
-	var none queuedTask[In, Out]
-	t.in, t.out, t.future, t.watch = none.in, none.out, nil, nil
+	t.in, t.out = *new(In), *new(Out)
+	t.future, t.watch, t.turn = nil, nil, streakTurn[In, Out]{}
 	if t.job.ran && t.pool.engine.mayReuse(&t.job) {
 		t.job = job{}
 		t.pool.queued.Put(t)

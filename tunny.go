@@ -17,15 +17,19 @@ import (
 //
 // Its methods may be called from any goroutine. They panic on a nil context.
 type PoolOf[In, Out any] struct {
+	*typedPool[In, Out] // apart, since the runtime keeps each sync.Pool alive for a while
+}
+
+// typedPool is the half of a pool that has type parameters. It makes tasks, and keeps them for reuse.
+type typedPool[In, Out any] struct {
 	engine *engine
 	typedOptions[In, Out]
-	calls  sync.Pool // of *call[In, Out]
-	queued sync.Pool // of *queuedTask[In, Out]
+	calls, queued, streaks, mappings, turns sync.Pool
 }
 
 func newPool[In, Out any](n int, factory workerFactory, opts []Option) *PoolOf[In, Out] {
 	cfg := newConfig(opts)
-	return &PoolOf[In, Out]{typedOptions: newTypedOptions[In, Out](cfg), engine: newEngine(n, factory, cfg)}
+	return &PoolOf[In, Out]{&typedPool[In, Out]{typedOptions: newTypedOptions[In, Out](cfg), engine: newEngine(n, factory, cfg)}}
 }
 
 // Pool is the classic pool, whose payloads and results are untyped. It has the
@@ -41,7 +45,8 @@ type Pool struct {
 // closed pool, [ErrTooLarge], or an error that wraps the job's [PanicError] and prints
 // its stack. For that reason [WithMaxWaiting] and [WithJobTimeout] do not apply.
 func (p *Pool) Process(payload any) any {
-	out, err := classicResult(p.process(context.Background(), payload, exempt))
+	c := p.send(context.Background(), payload, exempt)
+	out, err := classicResult(c.end(c.receive()))
 	if err != nil {
 		raise(err)
 	}
@@ -53,14 +58,16 @@ func (p *Pool) Process(payload any) any {
 // [ErrJobTimedOut]. With a timeout of zero or less the job never starts. A job
 // that panics gives a [*PanicError].
 func (p *Pool) ProcessTimed(payload any, timeout time.Duration) (any, error) {
-	return classicResult(p.process(context.Background(), payload, max(timeout, 0)))
+	c := p.send(context.Background(), payload, max(timeout, 0))
+	return classicResult(c.end(c.receive()))
 }
 
 // ProcessCtx is Process with a context that covers waiting and running. When
 // ctx ends it interrupts the job, if that has started, and returns ctx.Err().
 // A job that panics gives a [*PanicError].
 func (p *Pool) ProcessCtx(ctx context.Context, payload any) (any, error) {
-	return classicResult(p.process(ctx, payload, never))
+	c := p.send(ctx, payload, never)
+	return classicResult(c.end(c.receive()))
 }
 
 // Process waits for a worker, runs the job and returns its result and its error,
@@ -71,43 +78,55 @@ func (p *Pool) ProcessCtx(ctx context.Context, payload any) (any, error) {
 // then never does; one that has keeps its worker until it returns. A job that
 // panics gives a [*PanicError], and a closed pool gives [ErrPoolNotRunning].
 func (p *PoolOf[In, Out]) Process(ctx context.Context, in In) (Out, error) {
-	return p.process(ctx, in, never)
+	c := p.send(ctx, in, never)
+	return c.end(c.receive())
 }
 
 // exempt is the timeout of the classic Process, which has none of any kind.
 const exempt time.Duration = -1
 
-// process is the caller's side of the exchange behind every blocking call.
-func (p *PoolOf[In, Out]) process(ctx context.Context, in In, timeout time.Duration) (out Out, err error) {
+// send begins the exchange behind every blocking call.
+func (p *typedPool[In, Out]) send(ctx context.Context, in In, timeout time.Duration) *call[In, Out] {
 	c, e := p.newCall(ctx, in, timeout), p.engine
 
 	// 1. Take the workRequest of an idle worker, and 2. send the job on its jobChan. If there
 	// is none, leave the job in the backlog for a worker to fetch.
-	if req := e.takeRequest(&c.caller); req == nil {
+	switch req := e.takeRequest(&c.caller); {
+	case req == nil:
 		e.admitCall(&c.caller)
-	} else if c.job.inline {
-		c.turn = req.worker
-	} else {
+	case !c.job.inline:
 		c.retChan = req.retChan // read now: the send gives the request back to its worker
 		req.jobChan <- step{runJob, &c.job}
 	}
+	return c
+}
 
-	// 3. Read the result from its retChan, or interrupt the job. Shutdown and the job
-	// timeout answer there too.
-	var r result
-	switch {
-	case c.job.inline:
-		r = e.runInline(&c.caller)
-	case c.done == nil && c.expired == nil:
-		r = <-c.retChan
-	default:
-		r = e.receiveOrInterrupt(&c.caller)
+// receive is 3. Read the result from its retChan. Shutdown and the job timeout answer there too.
+func (c *caller) receive() result {
+	if c.onlyWaits {
+		return <-c.retChan
 	}
-	e.endCall(&c.caller)
+	return c.watchOrRun()
+}
 
-	if r.returned {
-		out = c.out
-		c.recycle()
+// end returns a call's result, and keeps the call for reuse if its worker answered it.
+func (c *call[In, Out]) end(r result) (out Out, err error) {
+	if c.expired != nil {
+		c.timer.Stop()
+	}
+	if c.wait != nil {
+		c.engine.endWait(c.wait)
+	}
+	if r.source != fromJob { // the job may still be using c
+		return out, r.err
+	}
+	var none In
+	out, c.out = c.out, out
+	c.in, c.late = none, nil
+	if c.engine.mayReuse(&c.job) {
+		c.lastWorker = c.job.worker
+		c.callState = callState{}
+		c.pool.calls.Put(c)
 	}
 	return out, r.err
 }
@@ -115,7 +134,7 @@ func (p *PoolOf[In, Out]) process(ctx context.Context, in In, timeout time.Durat
 // A call is the task of a blocking call.
 type call[In, Out any] struct {
 	caller
-	pool *PoolOf[In, Out]
+	pool *typedPool[In, Out]
 	in   In
 	out  Out
 	late intercept.Job[In, Out] // runs in place of the worker's Process, if it is not nil
@@ -123,25 +142,31 @@ type call[In, Out any] struct {
 
 // A caller is the part of a call that has no type parameters.
 type caller struct {
-	retChan chan result      // its worker's, if it took a workRequest; otherwise ownChan
-	done    <-chan struct{}  // of its context
-	expired <-chan time.Time // timer's, if it has a timeout
-	timeout time.Duration
-	turn    *workerWrapper // on which an inline call is to run its job
-	wait    *wait          // nil unless it comes from one of the pool's jobs
-	job     job
-
-	// These last from one call to the next.
+	engine     *engine
 	ownChan    chan result // has room for an inline call's turn, and a result
 	timer      *time.Timer
 	lastWorker *workerWrapper
+	callState
 }
 
-func (p *PoolOf[In, Out]) newCall(ctx context.Context, in In, timeout time.Duration) *call[In, Out] {
+// callState is what does not last from one call to the next.
+type callState struct {
+	retChan   chan result      // its worker's, if it sent on a jobChan; otherwise ownChan
+	done      <-chan struct{}  // of its context
+	expired   <-chan time.Time // timer's, if it has a timeout
+	timeout   time.Duration
+	onlyWaits bool // it cannot be interrupted, and is not inline
+	ranInline bool // and returned err
+	err       error
+	wait      *wait // nil unless it comes from one of the pool's jobs
+	job       job
+}
+
+func (p *typedPool[In, Out]) newCall(ctx context.Context, in In, timeout time.Duration) *call[In, Out] {
 	c, ok := p.calls.Get().(*call[In, Out])
 	if !ok {
 		c = &call[In, Out]{pool: p}
-		c.ownChan = make(chan result, 2)
+		c.engine, c.ownChan = p.engine, make(chan result, 2)
 	}
 	j := &c.job
 	c.in, c.retChan, c.timeout = in, c.ownChan, timeout
@@ -165,6 +190,7 @@ func (p *PoolOf[In, Out]) newCall(ctx context.Context, in In, timeout time.Durat
 	if timeout > 0 && timeout != never {
 		c.startTimer()
 	}
+	c.onlyWaits = c.done == nil && c.expired == nil && !j.inline
 	return c
 }
 
@@ -189,60 +215,68 @@ func (e *engine) takeRequest(c *caller) *workRequest {
 	// cache. Claiming that offer where it stands writes nothing that other CPUs write, which
 	// doubles the speed of "Process: 64 on 64".
 	w := c.lastWorker
-	if w == nil || !w.claim(0) {
-		w = e.receiveOffer()
+	if w == nil || !w.claim(j) {
+		w = e.receiveOffer(j)
+	}
+	if w != nil && w.recalled.Load() { // it offered itself just as it was retired
+		e.giveBack(w)
+		w = nil
 	}
 	if w == nil {
 		e.calls.add(-1)
 		return nil
 	}
 	j.worker, j.tookOffer, j.counted = w, true, true
-	w.current.Store(j)
 	return &w.request
+}
+
+func (c *caller) watchOrRun() result {
+	if c.job.inline {
+		return c.runInline()
+	}
+	return c.receiveOrInterrupt()
 }
 
 // receiveOrInterrupt returns the next message for c. If its context ends or its timeout
 // passes first, that is from its own cancel, or from whoever beat it.
-func (e *engine) receiveOrInterrupt(c *caller) result {
+func (c *caller) receiveOrInterrupt() result {
 	select {
 	case r := <-c.retChan:
 		return r
 	case <-c.done:
-		e.interrupt(&c.job, c.job.ctx.Err())
+		c.engine.interrupt(&c.job, c.job.ctx.Err())
 	case <-c.expired:
-		e.interrupt(&c.job, ErrJobTimedOut)
+		c.engine.interrupt(&c.job, ErrJobTimedOut)
 	}
 	return <-c.retChan
 }
 
-func (e *engine) endCall(c *caller) {
-	if c.expired != nil {
-		c.timer.Stop()
-	}
-	if c.wait != nil {
-		e.endWait(c.wait)
-	}
-}
-
 // runInline waits for a worker, and runs c's job in its place. The worker's own goroutine
 // stays parked, unless the job leaves it something to do.
-func (e *engine) runInline(c *caller) result {
-	if c.turn == nil {
-		if r := e.receiveOrInterrupt(c); !r.isTurn {
+func (c *caller) runInline() result {
+	j := &c.job
+	if !j.tookOffer {
+		if r := c.receiveOrInterrupt(); r.source != yourTurn {
 			return r
 		}
-		c.turn = c.job.worker
 	} else if c.expired != nil {
-		c.job.deadline = later(e.now(), c.timeout)
+		j.deadline = later(c.engine.now(), c.timeout)
 	}
 	next := step{action: leave} // as it stays if the job or a hook calls runtime.Goexit
-	defer func() {
-		if next.action != awaitJob {
-			c.turn.request.jobChan <- next
-		}
-	}()
-	next = c.turn.runJob(&c.job)
+	defer func() { j.worker.send(next) }()
+	next = j.worker.runJob(j)
+	if c.ranInline {
+		return result{err: c.err, source: fromJob}
+	}
 	return <-c.ownChan
+}
+
+func (c *caller) deliver(r result) {
+	if c.job.inline && r.source == fromJob { // so this is its own goroutine
+		c.ranInline, c.err = true, r.err
+	} else {
+		c.retChan <- r
+	}
 }
 
 func (c *call[In, Out]) run(ctx context.Context, w *workerWrapper) (err error) {
@@ -255,19 +289,6 @@ func (c *call[In, Out]) run(ctx context.Context, w *workerWrapper) (err error) {
 	return err
 }
 
-func (c *call[In, Out]) input() any       { return c.in }
-func (c *call[In, Out]) discard()         { c.pool.discard(c.out) }
-func (c *call[In, Out]) deliver(r result) { c.retChan <- r }
-func (c *call[In, Out]) release()         {} // c is its caller's
-
-// recycle keeps a call that its worker has answered for the next caller.
-func (c *call[In, Out]) recycle() {
-	var none call[In, Out]
-	c.in, c.out, c.late = none.in, none.out, nil
-	if !c.pool.engine.mayReuse(&c.job) {
-		return
-	}
-	c.lastWorker = c.job.worker
-	c.done, c.expired, c.turn, c.wait, c.job = nil, nil, nil, nil, job{}
-	c.pool.calls.Put(c)
-}
+func (c *call[In, Out]) input() any { return c.in }
+func (c *call[In, Out]) discard()   { c.pool.discard(c.out) }
+func (c *call[In, Out]) release()   {} // c is its caller's

@@ -94,7 +94,7 @@ func typedOption[F any](name string, given any) F {
 }
 
 // describe gives a new job its lane, unless it has one, its cost and its time of arrival.
-func (p *PoolOf[In, Out]) describe(ctx context.Context, j *job, in In) {
+func (p *typedPool[In, Out]) describe(ctx context.Context, j *job, in In) {
 	if p.laneOf != nil && j.entry.Lane == nil {
 		j.entry.Lane = new(p.findLane(ctx, in))
 	}
@@ -106,28 +106,28 @@ func (p *PoolOf[In, Out]) describe(ctx context.Context, j *job, in In) {
 	}
 }
 
-func (p *PoolOf[In, Out]) findLane(ctx context.Context, in In) backlog.Lane {
+func (p *typedPool[In, Out]) findLane(ctx context.Context, in In) backlog.Lane {
 	lane := p.laneOf(ctx, in)
 	must(lane.Limit >= 0, "WithLanes: a Lane's Limit is negative")
 	must(lane.Weight >= 0, "WithLanes: a Lane's Weight is negative")
 	return backlog.Lane(lane)
 }
 
-func (p *PoolOf[In, Out]) findCost(in In) int64 {
+func (p *typedPool[In, Out]) findCost(in In) int64 {
 	cost := p.costOf(in)
 	must(cost >= 0, "WithBudget: a job's cost is negative")
 	return cost
 }
 
 // discard hands over a successful result that nobody will receive.
-func (p *PoolOf[In, Out]) discard(out Out) {
+func (p *typedPool[In, Out]) discard(out Out) {
 	if p.discardTo != nil {
 		p.engine.hooks.run("WithDiscard", func() { p.discardTo(out) })
 	}
 }
 
 // discardAll is discard for a caller's goroutine.
-func (p *PoolOf[In, Out]) discardAll(outs []Out) {
+func (p *typedPool[In, Out]) discardAll(outs []Out) {
 	if p.discardTo == nil || len(outs) == 0 {
 		return
 	}
@@ -139,7 +139,7 @@ func (p *PoolOf[In, Out]) discardAll(outs []Out) {
 }
 
 // discardHook returns discard, or nil if that does nothing.
-func (p *PoolOf[In, Out]) discardHook() func(Out) {
+func (p *typedPool[In, Out]) discardHook() func(Out) {
 	if p.discardTo == nil {
 		return nil
 	}
@@ -152,7 +152,7 @@ func init() {
 	}
 }
 
-func (p *PoolOf[In, Out]) settings() intercept.Settings {
+func (p *typedPool[In, Out]) settings() intercept.Settings {
 	c := p.engine.cfg
 	s := intercept.Settings{MaxWaiting: c.maxWaiting, HasBudget: c.budget > 0, StrictOrder: c.strictOrder}
 	if p.laneOf != nil {

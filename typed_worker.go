@@ -70,7 +70,7 @@ func (t *typedWorker[In, Out]) Process(ctx context.Context, in In) (Out, error) 
 }
 
 func (t *typedWorker[In, Out]) Outdated() bool {
-	return t.wrapper != nil && t.wrapper.state.Load()&recalled != 0
+	return t.wrapper != nil && t.wrapper.recalled.Load()
 }
 
 // checkWorker looks at what was built, which an interface hides until then.

@@ -15,7 +15,7 @@ import (
 // workRequest is a worker's offer to run one job. Whoever takes it holds the worker, and must
 // send it a step on jobChan. A call then gets one result on retChan.
 type workRequest struct {
-	jobChan chan step // has room for one, so the sender never parks
+	jobChan chan step // has room for a step and a lookForWork, so the sender never parks
 	retChan chan result
 	worker  *workerWrapper
 }
@@ -31,16 +31,15 @@ type action uint8
 const (
 	awaitJob action = iota // receive a step from jobChan
 	runJob
-	getReady // run Ready, and then find work
+	lookForWork // see wake.go
+	getReady    // run Ready, and then find work
 	leave
 )
 
-// The bits of a worker's state.
-const (
-	offered  = 1 << iota // anyone may claim the worker
-	listed               // its workRequest is on reqChan, or it is in the engine's spare list
-	readying             // it is in Ready, or about to be
-	recalled             // it must come to the lock, and may not be offered
+// These stand in a worker's current field for what it does when it has no job.
+var (
+	offered  = new(job) // anyone may claim the worker
+	readying = new(job) // it is in Ready, or about to be
 )
 
 // workerWrapper runs one worker on one goroutine, from its constructor to its
@@ -48,8 +47,9 @@ const (
 type workerWrapper struct {
 	engine    *engine
 	request   workRequest
-	state     atomic.Uint32
-	current   atomic.Pointer[job] // from when it is given a job until it has let go of it
+	current   atomic.Pointer[job] // its job until it has let go of that; offered; readying; or nil
+	listed    atomic.Bool         // its workRequest is on reqChan, or it is in the engine's spare list
+	recalled  atomic.Bool         // it must come to the lock, and take no call's job without
 	succeeded atomic.Uint64       // here, so that uncontended calls share no counter
 
 	// These belong to whoever holds the worker.
@@ -63,10 +63,19 @@ type workerWrapper struct {
 
 	// The engine's lock guards these.
 	inSpare   list.Node[*workerWrapper]
+	woken     bool      // a lookForWork is on its way to it
 	abandoned bool      // its job is settled, and runs on
 	turn      *mapItems // nil unless its job is a Map's
 	family    *family   // nil unless its job has waited for children
 	lender    *family   // nil unless it runs in a lent place
+}
+
+// job returns the worker's job, or nil.
+func (w *workerWrapper) job() *job {
+	if j := w.current.Load(); j != offered && j != readying {
+		return j
+	}
+	return nil
 }
 
 // serve runs jobs until the worker must leave.
@@ -78,6 +87,8 @@ func (w *workerWrapper) serve(next step) {
 		case runJob:
 			w.yieldUnderOverload()
 			next = w.runJob(next.job)
+		case lookForWork:
+			next = w.lookForWork()
 		case getReady:
 			next = w.getReady()
 		case leave:
@@ -108,6 +119,9 @@ func (w *workerWrapper) runJob(j *job) (next step) {
 		w.awaitCancel(j)
 		return w.moveOn(j, false)
 	}
+	if e.halted.Load() { // Shutdown looks only for jobs that are running, and may have just missed it
+		e.cancel(j, cancelled(ErrPoolNotRunning))
+	}
 	w.jobsRun++
 
 	returned := false
@@ -120,7 +134,7 @@ func (w *workerWrapper) runJob(j *job) (next step) {
 	if !j.inline {
 		pprof.SetGoroutineLabels(j.ctx)
 	}
-	r := result{returned: true}
+	r := result{source: fromJob}
 	r.err = j.task.run(w.contextFor(j), w)
 	if r.err != nil { // whose methods are user code too
 		r.outcome, w.broken = Failed, errors.Is(r.err, ErrWorkerBroken)
@@ -133,7 +147,7 @@ func (w *workerWrapper) contextFor(j *job) context.Context {
 	if w.engine.factory.classic { // which never looks at it
 		return j.ctx
 	}
-	w.jobCtx = jobctx.New(&w.owner, j.ctx, j.life())
+	w.jobCtx = w.owner.New(j.ctx, j.life())
 	return w.jobCtx
 }
 
@@ -149,8 +163,7 @@ func (w *workerWrapper) finish(j *job, r result) step {
 	// A job that saw its context end may have returned early, ahead of whoever is about
 	// to cancel it. That must not pass for its answer.
 	if late := e.unwanted(j, running); late.err != nil {
-		late.afterReturn = true
-		e.cancel(j, late)
+		w.cancelReturned(j, late)
 	}
 
 	// This swap decides the race with a cancel.
@@ -168,6 +181,9 @@ func (w *workerWrapper) finish(j *job, r result) step {
 	// A caller that may come straight back must find the worker free, or it would be refused,
 	// or have another built. Any other result must be in before its batch is seen to end.
 	task := j.task
+	if j.streak != nil && j.streak.advance(w, r) {
+		return step{runJob, j}
+	}
 	if !j.awaited {
 		task.deliver(r)
 		return w.moveOn(j, true)
@@ -210,6 +226,9 @@ func (w *workerWrapper) letGo(j *job, ran bool) step {
 	if j.timeout != nil {
 		j.timeout.finish()
 	}
+	if j.life() != nil {
+		w.owner.Forget()
+	}
 	if j.ctx != context.Background() && !j.inline {
 		pprof.SetGoroutineLabels(context.Background())
 	}
@@ -217,13 +236,11 @@ func (w *workerWrapper) letGo(j *job, ran bool) step {
 		w.switchRetChan()
 	}
 	j.ran = ran
-	if !j.entry.Started() && !j.hadChildren { // so the engine has no record of it
-		w.current.Store(nil)
-	}
+	mustCheckIn := j.entry.Started() || j.hadChildren // the engine has a record of it
 	if ran && w.readier != nil && w.reusable() {
-		return w.prepareToGetReady()
+		return w.prepareToGetReady(mustCheckIn)
 	}
-	return w.findWork()
+	return w.findWork(mustCheckIn)
 }
 
 // switchRetChan lets the next offer go out before this call's result: its taker
@@ -237,16 +254,15 @@ func (w *workerWrapper) switchRetChan() {
 }
 
 // findWork offers the worker, or gives it a job that waits.
-func (w *workerWrapper) findWork() step {
+func (w *workerWrapper) findWork(mustCheckIn bool) step {
 	e := w.engine
-	if e.slowPath.Load() == 0 && w.current.Load() == nil && w.reusable() {
-		isOffered, overflowed := w.offer()
-		if overflowed {
+	if !mustCheckIn && w.reusable() && w.isUndisturbed() {
+		if !w.offer() {
 			e.listAsSpare(w)
 		}
-		// Whoever turns the slow path on then looks for offers, and this does the reverse,
-		// so one of the two sees the other.
-		if isOffered && (e.slowPath.Load() == 0 || !w.claim(0)) {
+		// Whoever disturbs it then looks for its offer, and this does the reverse, so one of
+		// the two sees the other.
+		if w.isUndisturbed() || !w.claim(nil) {
 			return step{action: awaitJob}
 		}
 	}
@@ -256,32 +272,30 @@ func (w *workerWrapper) findWork() step {
 	return next
 }
 
-// offer puts the worker's workRequest on reqChan, unless it stands there still. It fails if
-// the worker is recalled. If reqChan overflows, the caller must list the worker as spare.
-func (w *workerWrapper) offer() (ok, overflowed bool) {
+func (w *workerWrapper) isUndisturbed() bool {
+	return w.engine.slowPath.Load() == 0 && !w.recalled.Load()
+}
+
+// offer puts the worker's workRequest on reqChan, unless it stands there still. It reports
+// false if there is no room, and the caller must then list the worker as spare.
+func (w *workerWrapper) offer() bool {
 	w.engine.idle.add(1)
-	old := w.state.Load()
-	for old&recalled == 0 && !w.state.CompareAndSwap(old, offered|listed) {
-		old = w.state.Load()
-	}
-	switch {
-	case old&recalled != 0:
-		w.engine.idle.add(-1)
-		return false, false
-	case old&listed != 0:
-		return true, false
+	w.current.Store(offered)
+	// Whoever takes it off a list clears listed and then claims it, so one of the two succeeds.
+	if w.listed.Load() || w.listed.Swap(true) {
+		return true
 	}
 	select {
 	case w.engine.reqChan <- &w.request:
-		return true, false
+		return true
 	default:
-		return true, true
+		return false
 	}
 }
 
-// claim takes the worker's offer if it stands. It clears the given bits in any case.
-func (w *workerWrapper) claim(bits uint32) bool {
-	if w.state.And(^(offered|bits))&offered == 0 {
+// claim takes the worker's offer if it stands, for j, which may be nil.
+func (w *workerWrapper) claim(j *job) bool {
+	if !w.current.CompareAndSwap(offered, j) {
 		return false
 	}
 	w.engine.idle.add(-1)
@@ -290,11 +304,12 @@ func (w *workerWrapper) claim(bits uint32) bool {
 
 // receiveOffer claims the first worker on reqChan that nobody else has, or returns nil.
 // Those that it skips will offer again.
-func (e *engine) receiveOffer() *workerWrapper {
+func (e *engine) receiveOffer(j *job) *workerWrapper {
 	for {
 		select {
 		case req := <-e.reqChan:
-			if req.worker.claim(listed) {
+			req.worker.listed.Store(false)
+			if req.worker.claim(j) {
 				return req.worker
 			}
 		default:

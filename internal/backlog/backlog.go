@@ -112,6 +112,14 @@ func (b *Backlog[T]) Init(cfg Config[T]) {
 // Runnable reports whether Next is worth asking. Only a budget can then keep a job from starting.
 func (b *Backlog[T]) Runnable() bool { return b.runnable > 0 || len(b.budget.reservations) > 0 }
 
+// Classes returns a bit, 1<<class, for each class that waits. With lanes it returns them all.
+func (b *Backlog[T]) Classes() uint8 {
+	if b.lanes != nil || b.cfg.Budget > 0 {
+		return 1<<classCount - 1
+	}
+	return b.only.classes
+}
+
 // Calls returns the number of blocking calls that wait.
 func (b *Backlog[T]) Calls() int { return b.calls }
 

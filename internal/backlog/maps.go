@@ -14,7 +14,8 @@ type Items[T any] interface {
 	NextItem() *Entry[T]
 }
 
-// A Map is many jobs that wait as one entry, and take no room in the queue.
+// A Map is many jobs that wait as one entry. In the class Maps they take no room in the
+// queue, and compete with other Maps. In the class Queue they are like any queued jobs.
 type Map[T any] struct {
 	entry      *Entry[T]
 	items      Items[T]
@@ -24,10 +25,10 @@ type Map[T any] struct {
 	unhurried  bool // inBegun is in the list of that name
 }
 
-// Init makes e, which must be in a Batch, stand for n items.
+// Init makes e stand for n items. In the class Maps it must be in a Batch.
 func (m *Map[T]) Init(e *Entry[T], items Items[T], n int) {
 	m.entry, m.items, m.left, m.competitor.owner, m.inBegun.Value = e, items, n, m, m
-	e.Class, e.Map = Maps, m
+	e.Map = m
 }
 
 func (e *Entry[T]) isMap() bool { return e.Map != nil && e.Map.entry == e }
@@ -72,13 +73,8 @@ func (b *Backlog[T]) mapTime(l *lane[T]) time.Duration {
 	return b.cfg.Now()
 }
 
-// OnlyMaps returns the number of Maps that wait if nothing else does, and otherwise 0.
-func (b *Backlog[T]) OnlyMaps() int {
-	if b.only.classes != 1<<Maps {
-		return 0
-	}
-	return b.only.mapCount()
-}
+// MapsCompete reports whether more than one Map waits, in a backlog with no lanes.
+func (b *Backlog[T]) MapsCompete() bool { return b.only.mapCount() > 1 }
 
 func (b *Backlog[T]) chooseMap(l *lane[T]) *Entry[T] {
 	begun := &l.maps
@@ -107,19 +103,17 @@ func (b *Backlog[T]) takeItem(m *Map[T]) *Entry[T] {
 	if item == nil {
 		return nil
 	}
-	item.Class, item.Map, item.Batch, item.Lane, item.Cost, item.lane = Maps, m, e.Batch, e.Lane, cost, l
-	item.inBatch.Value = item
-	e.Batch.waiting.PushFront(&item.inBatch)
+	item.Class, item.Batch, item.Lane, item.Cost, item.lane = e.Class, e.Batch, e.Lane, cost, l
+	if e.Batch != nil {
+		item.inBatch.Value = item
+		e.Batch.waiting.PushFront(&item.inBatch)
+	}
 	m.left--
 	l.inLine--
-
-	now := b.mapTime(l)
-	if e.place.Waiting() && m.left > 0 {
-		l.lines[Maps].Remove(&e.place)
-		l.maps.hurried.PushBack(&m.inBegun)
-		l.maps.fair.add(&m.competitor)
+	if e.Class == Maps {
+		item.Map = m
+		b.startMapTurn(m)
 	}
-	l.maps.fair.start(&m.competitor, now)
 	if m.left == 0 {
 		l.leaveLine(e)
 		e.inBatch.Remove()
@@ -128,18 +122,42 @@ func (b *Backlog[T]) takeItem(m *Map[T]) *Entry[T] {
 	return item
 }
 
-// TookMore says that the job of an item went on to n more of its Map by itself.
-func (b *Backlog[T]) TookMore(item *Entry[T], n int) {
-	m := item.Map
-	if n == 0 || !m.entry.Waiting() {
-		return
+func (b *Backlog[T]) startMapTurn(m *Map[T]) {
+	e, l := m.entry, m.entry.lane
+	now := b.mapTime(l)
+	if e.place.Waiting() && m.left > 0 {
+		l.lines[Maps].Remove(&e.place)
+		l.maps.hurried.PushBack(&m.inBegun)
+		l.maps.fair.add(&m.competitor)
 	}
-	if n == m.left {
-		b.Remove(m.entry)
-		return
+	l.maps.fair.start(&m.competitor, now)
+}
+
+// Took says that workers have taken n of the items of a Map's entry by themselves.
+func (b *Backlog[T]) Took(e *Entry[T], n int) {
+	switch {
+	case n == 0 || !e.Waiting():
+	case n == e.Map.left:
+		b.Remove(e)
+	default:
+		b.Grow(e, -n)
+		b.update(e.lane)
 	}
-	m.left -= n
-	item.lane.inLine -= n
-	b.count(m.entry, -n)
-	b.update(item.lane)
+}
+
+// Grow says that a Map's entry that is Waiting has n more items, in a backlog with no lanes.
+func (b *Backlog[T]) Grow(e *Entry[T], n int) {
+	e.Map.left += n
+	e.lane.inLine += n
+	b.runnable += n
+	b.count(e, n)
+}
+
+// LastQueued returns the newest entry of the queue of a backlog with no lanes, or nil if
+// there is none, or it has been passed over.
+func (b *Backlog[T]) LastQueued() *Entry[T] {
+	if last := b.only.lines[Queue].Newest(); last != nil {
+		return last.Value
+	}
+	return nil
 }

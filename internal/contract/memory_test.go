@@ -175,10 +175,10 @@ func TestCallsAllocateNoMoreThanPromised(t *testing.T) {
 		"classic Process":        {0, func() { classic.Process(nil) }},
 		"ProcessTimed":           {0, func() { _, _ = classic.ProcessTimed(nil, time.Hour) }},
 		"ProcessCtx":             {0, func() { _, _ = classic.ProcessCtx(ctx, nil) }},
-		"Process":                {1, func() { _, _ = typed.Process(background, 1000) }},
+		"Process":                {0, func() { _, _ = typed.Process(background, 1000) }},
 		"Process with a context": {1, func() { _, _ = typed.Process(ctx, 1000) }},
-		"inline":                 {1, func() { _, _ = inline.Process(background, 1000) }},
-		"Go":                     {1, func() { _ = typed.Go(background, 1000) }},
+		"inline":                 {0, func() { _, _ = inline.Process(background, 1000) }},
+		"Go":                     {0, func() { _ = typed.Go(background, 1000) }},
 	} {
 		assert.LessOrEqual(t, testing.AllocsPerRun(10_000, c.call), c.most, name)
 	}

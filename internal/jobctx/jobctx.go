@@ -13,17 +13,24 @@ import (
 
 // A Context is that of one job.
 type Context struct {
+	*base
+	state atomic.Uint32
+}
+
+// A base is what the jobs of one batch, or those with no caller's context, can share.
+type base struct {
 	caller context.Context
 	owner  *Owner
 	life   atomic.Pointer[Life] // nil until it is needed
-	state  atomic.Uint32
-	bound  bool // its life came with it, and is not the table's
 }
 
-// An Owner is the worker that runs a job.
+// An Owner is a worker, which makes the contexts of its jobs.
 type Owner struct {
 	Table  *Table
 	Worker any // the engine's own type, which this package cannot name
+
+	latest *base
+	spare  []Context // for that base; they are made together, to cost no allocation each
 }
 
 // The states of a Context's job.
@@ -35,19 +42,38 @@ const (
 
 // New returns the context of a job that starts now. It ends with life or, if that is nil,
 // with caller and the owner's table.
-func New(owner *Owner, caller context.Context, life *Life) *Context {
-	c := &Context{caller: caller, owner: owner, bound: life != nil}
-	if life != nil {
-		c.life.Store(life)
+func (o *Owner) New(caller context.Context, life *Life) *Context {
+	if life == nil && caller == context.Background() {
+		life = o.Table.root
 	}
-	return c
+	if life != nil && o.latest != nil && o.latest.life.Load() == life {
+		if len(o.spare) == 0 {
+			o.spare = make([]Context, 16)
+		}
+		c := &o.spare[0]
+		c.base, o.spare = o.latest, o.spare[1:]
+		return c
+	}
+	both := &struct {
+		Context
+		own base
+	}{own: base{caller: caller, owner: o}}
+	both.base = &both.own
+	if life != nil {
+		both.own.life.Store(life)
+		o.latest, o.spare = both.base, nil
+	}
+	return &both.Context
 }
+
+// Forget lets go of the latest life that New was given, and of its caller.
+func (o *Owner) Forget() { o.latest, o.spare = nil, nil }
 
 // Deadline returns the earlier of the caller's and the job's own.
 func (c *Context) Deadline() (time.Time, bool) {
 	deadline, ok := c.caller.Deadline()
-	if c.bound {
-		if own, has := c.life.Load().Deadline(); has && (!ok || own.Before(deadline)) {
+	if life := c.attachedLife(); life != nil {
+		if own, has := life.Deadline(); has && (!ok || own.Before(deadline)) {
 			return own, true
 		}
 	}
@@ -59,8 +85,9 @@ func (c *Context) Done() <-chan struct{} { return c.attach().Done() }
 
 // Err is that of any context.
 func (c *Context) Err() error {
-	callerLeft := c.caller.Err() != nil
-	if c.life.Load() == nil && !callerLeft && !c.owner.Table.closed.Load() {
+	callerLeft, known := c.caller.Err() != nil, c.life.Load()
+	mayHaveEnded := callerLeft || c.owner.Table.closed.Load() || known != nil && (known.attached.Load() || known.Ended())
+	if !mayHaveEnded {
 		return nil
 	}
 	life := c.attach()
@@ -78,7 +105,7 @@ func (c *Context) Value(key any) any {
 	if key == (nearestKey{}) {
 		return c
 	}
-	if life := c.life.Load(); life != nil {
+	if life := c.attachedLife(); life != nil {
 		if value := life.Value(key); value != nil {
 			return value
 		}
@@ -89,11 +116,18 @@ func (c *Context) Value(key any) any {
 // String keeps package fmt from reading c's fields while other goroutines use it.
 func (c *Context) String() string { return "tunny job context" }
 
-func (c *Context) attach() *Life {
+func (c *Context) attachedLife() context.Context {
+	if life := c.life.Load(); life != nil && life.attached.Load() {
+		return life.standard
+	}
+	return nil
+}
+
+func (c *Context) attach() context.Context {
 	if c.life.Load() == nil {
 		c.life.CompareAndSwap(nil, c.owner.Table.lifeFor(c.caller))
 	}
-	return c.life.Load()
+	return c.life.Load().Context()
 }
 
 // Returned says that c's job has returned, and reports whether Adopt ever succeeded for it.
@@ -208,7 +242,7 @@ func Inherit(ctx context.Context, by Governor) context.Context {
 	}
 	c.deadline, c.hasDeadline = c.life.Deadline()
 	if c.life == context.Context(origin) {
-		c.life = origin.attach().Context
+		c.life = origin.attach()
 	}
 	return c
 }

@@ -3,42 +3,77 @@ package jobctx
 import (
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // ErrFinished is the cause when a job's or a batch's context ends with nothing wrong.
 var ErrFinished = fmt.Errorf("%w: its job or batch has finished", context.Canceled)
 
-// A Life is a standard cancellable context that has no values, and no deadline but its own.
-// It must not be copied.
+// A Life says when a job's context ends. It is a standard cancellable context with no values,
+// and no deadline but its own, which is made when it is first needed.
 type Life struct {
-	context.Context
-	cancel context.CancelCauseFunc
-	stop   context.CancelFunc // nil without a timeout
-	parent anchor
+	source context.Context // what it ends with; nil if it was attached from the start
+	cause  atomic.Pointer[error]
+
+	once     sync.Once
+	attached atomic.Bool
+	standard context.Context
+	cancel   context.CancelCauseFunc
+	parent   anchor
 }
 
 // NewLife returns a Life that ends with ctx.
-func NewLife(ctx context.Context) *Life {
-	l := new(Life)
-	l.Context, l.cancel = context.WithCancelCause(l.parent.to(ctx))
+func NewLife(ctx context.Context) *Life { return &Life{source: ctx} }
+
+// newAttachedLife keeps no value that ctx adds to a cancellable context.
+func newAttachedLife(ctx context.Context) *Life {
+	l := NewLife(ctx)
+	l.Context()
+	l.source = nil
 	return l
 }
 
 // NewLifeWithTimeout returns a Life that also ends after d, with the given cause.
 func NewLifeWithTimeout(ctx context.Context, d time.Duration, cause error) *Life {
-	l := NewLife(ctx)
-	l.Context, l.stop = context.WithTimeoutCause(l.Context, d, cause)
+	l := newAttachedLife(ctx)
+	timed, stop := context.WithTimeoutCause(l.standard, d, cause)
+	cancel := l.cancel
+	l.standard, l.cancel = timed, func(cause error) {
+		cancel(cause)
+		stop()
+	}
 	return l
 }
 
-// End ends l with the cause, unless it has ended. It runs none of the caller's code.
-func (l *Life) End(cause error) {
-	l.cancel(cause)
-	if l.stop != nil {
-		l.stop()
+// Context returns the standard context.
+func (l *Life) Context() context.Context {
+	l.once.Do(func() {
+		l.standard, l.cancel = context.WithCancelCause(l.parent.to(l.source))
+		l.attached.Store(true)
+	})
+	// End writes cause and then reads attached, and this does the reverse, so one of the two cancels.
+	if cause := l.cause.Load(); cause != nil {
+		l.cancel(*cause)
+	}
+	return l.standard
+}
+
+// End ends l with the cause, which may be nil, unless it has ended. It runs none of the caller's code.
+func (l *Life) End(cause error) { l.end(&cause) }
+
+// Finish is End with ErrFinished.
+func (l *Life) Finish() { l.end(&ErrFinished) }
+
+func (l *Life) end(cause *error) {
+	if l.cause.CompareAndSwap(nil, cause) && l.attached.Load() {
+		l.cancel(*cause)
 	}
 }
+
+// Ended reports whether End was called. It does not look at the context that l ends with.
+func (l *Life) Ended() bool { return l.cause.Load() != nil }
 
 // AfterFunc is context.AfterFunc, but keeps no value that ctx adds to a cancellable context.
 // It gives f ctx's error.

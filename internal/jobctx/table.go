@@ -37,8 +37,8 @@ func (t *Table) lifeFor(caller context.Context) *Life {
 	if shared != nil {
 		return shared
 	}
-	fresh := NewLife(caller) // this calls the caller's code, so not under the lock
-	if fresh.Err() != nil {
+	fresh := newAttachedLife(caller) // this calls the caller's code, so not under the lock
+	if fresh.Context().Err() != nil {
 		return fresh
 	}
 	return t.add(done, fresh)
@@ -67,7 +67,7 @@ func (t *Table) sweepLocked() {
 	const least = 256
 	maps.DeleteFunc(t.lives, func(_ <-chan struct{}, pointer weak.Pointer[Life]) bool {
 		l := pointer.Value()
-		return l == nil || l.Err() != nil
+		return l == nil || l.Context().Err() != nil
 	})
 	if t.lives == nil || t.sweepAt > 2*least {
 		t.lives = maps.Collect(maps.All(t.lives))

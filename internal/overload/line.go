@@ -65,6 +65,14 @@ func (l *Line[T]) Front() *Place[T] {
 	return l.waiting.Front().Value
 }
 
+// Newest returns the last caller that has not been passed over, or nil.
+func (l *Line[T]) Newest() *Place[T] {
+	if l.waiting.Len() == 0 {
+		return nil
+	}
+	return l.waiting.Back().Value
+}
+
 // Next returns the caller to serve, and leaves it in the line: the earliest that is
 // in time or, if all are late, the newest. There must be one, and d must be Active.
 func (l *Line[T]) Next(d *Detector, now time.Duration) (p *Place[T], inTime bool) {

@@ -17,6 +17,7 @@ const maxLen = math.MaxInt32
 type Span struct {
 	bounds atomic.Uint64 // next<<32 | end, both counted from base
 	base   int
+	first  int // its owner's
 	owned  bool
 	_      [64]byte // keeps two owners off one cache line
 }
@@ -97,11 +98,14 @@ func (t *Set) Claim() (own *Span, index int) {
 		}
 		own = &node.Value
 		if own.owned {
-			own = t.add(own.cut(false))
+			// An owner that is still at its first index may be yet to get a CPU, and to take
+			// only half would mean coming back many times.
+			next, _ := own.Progress()
+			own = t.add(own.cut(next == own.first+1))
 		}
 		// The owner may have taken the last index first, leaving nothing to steal.
 		if index, _ := own.Progress(); own.Next() {
-			own.owned = true
+			own.owned, own.first = true, index
 			return own, index
 		}
 	}

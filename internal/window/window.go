@@ -31,12 +31,12 @@ func signal(c chan struct{}) {
 
 func (w *Window[T]) countLocked() int { return len(w.values) - w.head + w.inUse }
 
-// Push adds a value, unless the window is closed.
-func (w *Window[T]) Push(value T) {
+// Push adds a value, unless the window is closed, and returns how many then count.
+func (w *Window[T]) Push(value T) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {
-		return
+		return 0
 	}
 	if len(w.values) == cap(w.values) && w.head >= len(w.values)/2 {
 		n := copy(w.values, w.values[w.head:])
@@ -48,6 +48,7 @@ func (w *Window[T]) Push(value T) {
 		w.consumerWaits = false
 		signal(w.pushed)
 	}
+	return w.countLocked()
 }
 
 // Full returns nil if fewer than limit values count. Otherwise it returns a channel that
@@ -76,9 +77,9 @@ func (w *Window[T]) wakeProducerLocked() {
 	}
 }
 
-// Front returns the first value, and leaves it there. If there is none, it returns a channel
-// that receives when to ask again.
-func (w *Window[T]) Front() (value T, pushed <-chan struct{}) {
+// Pop removes and returns the first value. If there is none, it returns a channel that
+// receives when to ask again.
+func (w *Window[T]) Pop() (value T, pushed <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.inUse = 0
@@ -89,17 +90,10 @@ func (w *Window[T]) Front() (value T, pushed <-chan struct{}) {
 		w.consumerWaits = true
 		return value, w.pushed
 	}
-	return w.values[w.head], nil
-}
-
-// Pop removes the first value. There must be one.
-func (w *Window[T]) Pop() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var none T
-	w.values[w.head] = none
+	value, w.values[w.head] = w.values[w.head], value
 	w.head++
 	w.inUse = 1
+	return value, nil
 }
 
 // Close returns the values that are left, and drops any that come later.
