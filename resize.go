@@ -313,7 +313,10 @@ func (e *engine) dismissIdleLocked(n int) {
 	if n <= 0 {
 		return
 	}
-	warmest := e.takeIdleLocked()
+	warmest := e.takeRunnerLocked()
+	if warmest == nil {
+		warmest = e.takeIdleLocked()
+	}
 	for ; n > 0 && warmest != nil; n-- {
 		w := e.takeIdleLocked()
 		if w == nil {

@@ -79,8 +79,8 @@ func (e *engine) survey() (s Stats, unsettled int) {
 	}
 	for _, w := range e.workers {
 		s.Succeeded += w.succeeded.Load()
-		j := w.job()
-		if j != nil && j.state.Load() != settled {
+		j := w.job() // which may be reused at any moment, and so must not be read
+		if j != nil && !w.abandoned && (w.family == nil || !w.family.ended) {
 			unsettled++
 		}
 		if w.turn != nil {

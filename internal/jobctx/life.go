@@ -14,7 +14,7 @@ var ErrFinished = fmt.Errorf("%w: its job or batch has finished", context.Cancel
 // A Life says when a job's context ends. It is a standard cancellable context with no values,
 // and no deadline but its own, which is made when it is first needed.
 type Life struct {
-	source context.Context // what it ends with; nil if it was attached from the start
+	source context.Context // what it ends with, until it is attached
 	cause  atomic.Pointer[error]
 
 	once     sync.Once
@@ -27,18 +27,10 @@ type Life struct {
 // NewLife returns a Life that ends with ctx.
 func NewLife(ctx context.Context) *Life { return &Life{source: ctx} }
 
-// newAttachedLife keeps no value that ctx adds to a cancellable context.
-func newAttachedLife(ctx context.Context) *Life {
-	l := NewLife(ctx)
-	l.Context()
-	l.source = nil
-	return l
-}
-
 // NewLifeWithTimeout returns a Life that also ends after d, with the given cause.
 func NewLifeWithTimeout(ctx context.Context, d time.Duration, cause error) *Life {
-	l := newAttachedLife(ctx)
-	timed, stop := context.WithTimeoutCause(l.standard, d, cause)
+	l := NewLife(ctx)
+	timed, stop := context.WithTimeoutCause(l.Context(), d, cause)
 	cancel := l.cancel
 	l.standard, l.cancel = timed, func(cause error) {
 		cancel(cause)
@@ -51,6 +43,7 @@ func NewLifeWithTimeout(ctx context.Context, d time.Duration, cause error) *Life
 func (l *Life) Context() context.Context {
 	l.once.Do(func() {
 		l.standard, l.cancel = context.WithCancelCause(l.parent.to(l.source))
+		l.source = nil // so that no value is kept which it adds to a cancellable context
 		l.attached.Store(true)
 	})
 	// End writes cause and then reads attached, and this does the reverse, so one of the two cancels.

@@ -37,8 +37,8 @@ func (t *Table) lifeFor(caller context.Context) *Life {
 	if shared != nil {
 		return shared
 	}
-	fresh := newAttachedLife(caller) // this calls the caller's code, so not under the lock
-	if fresh.Context().Err() != nil {
+	fresh := NewLife(caller)
+	if fresh.Context().Err() != nil { // this calls the caller's code, so not under the lock
 		return fresh
 	}
 	return t.add(done, fresh)
