@@ -2,6 +2,7 @@ package tunny
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/tunny/tunny/internal/list"
@@ -200,7 +201,10 @@ func (e *engine) awaitReports(ctx context.Context) {
 
 // awaitRoom returns p's answer.
 func (e *engine) awaitRoom(ctx context.Context, p *producer) error {
-	if e.hooks.poolGoroutines.HasCurrent() { // the pool's own job or hook would wait for itself
+	if e.cfg.queueSize == 0 { // every job comes here, and to ask who this is costs ten times as much as one
+		runtime.Gosched()
+	}
+	if len(p.answer) == 0 && e.hooks.poolGoroutines.HasCurrent() { // the pool's own job or hook would wait for itself
 		e.decide(p, nil)
 	}
 	select {

@@ -237,7 +237,7 @@ func (e *engine) startClock(j *job) {
 		switch err := j.ctx.Err(); {
 		case err != nil:
 			e.interrupt(j, err)
-		case life.Context().Err() == context.DeadlineExceeded: //nolint:errorlint // package context's own
+		case life.Context().Err() == context.DeadlineExceeded:
 			e.cancel(j, cancelled(ErrJobTimedOut))
 		}
 	})

@@ -109,7 +109,7 @@ func (p *typedPool[In, Out]) newStreak(first queued[In, Out], b *batch, length i
 		s.jobs = make([]queued[In, Out], 0, length)
 	}
 	j := &s.job
-	j.init(nil, nil, backlog.Queue) //nolint:staticcheck // it never runs, so it has no context
+	j.init(nil, nil, backlog.Queue) // it never runs
 	s.jobs, s.turn.streak, s.node.Value, j.streak = append(s.jobs, first), s, &s.streakCount, &s.turn
 	if b != nil {
 		b.add(j)

@@ -17,6 +17,9 @@ func (e *engine) wakeRunnerLocked() bool {
 	if e.runner == nil {
 		e.runner = e.takeIdleLocked()
 	}
+	if e.runner == nil && e.factory.isFunc() && e.roster.Vacant() > 0 {
+		e.runner = e.startWorkerLocked(e.roster.Add(1))
+	}
 	if w := e.runner; w != nil && !w.woken {
 		w.woken = true
 		w.send(step{action: lookForWork})

@@ -84,7 +84,7 @@ func (b *Backlog[T]) chooseMap(l *lane[T]) *Entry[T] {
 	first := begun.fair.first(unread)
 	due := first.before(&share{used: begun.fair.clock.now, turn: begun.fair.clock.turns + 1}) // than a new Map
 	// Sharing among Maps that cannot all finish in time finishes none.
-	if d := b.activeDetector(l, Maps); d != nil && !(due && first.owner.unhurried) {
+	if d := b.activeDetector(l, Maps); d != nil && (!due || !first.owner.unhurried) {
 		if m := begun.oldestInAHurry(d, b.cfg.Now()); m != nil {
 			return m.entry
 		}

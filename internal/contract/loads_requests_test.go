@@ -261,7 +261,7 @@ func TestLoadOfSlowClientsIsAnsweredAtCapacity(t *testing.T) {
 		serve := then(v.server(t, tr.Size), tr.Patience/10)
 		calls := tr.Steady(load).Each(func(c *loadtest.Call) { c.Job += time.Duration(tr.Rand.IntN(100)) })
 		calls = calls.Offer(func(ctx context.Context, job time.Duration) error {
-			time.Sleep(tr.Patience / 200 * (job % 100))
+			time.Sleep(time.Duration(float64(tr.Patience) * float64(job%100) / 200)) // at random, by the last digits
 			return serve(ctx, job)
 		})
 		assert.Greater(t, goodput(tr, calls), 0.85)
