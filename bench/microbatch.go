@@ -93,5 +93,18 @@ func microbatchComparisons() (all []comparison) {
 		inline := batcherOn("ours, WithInline", tunny.WithInline()).withEmptyJob()
 		all = append(all, comparison{"microbatch Process", s, ourBatcher.withEmptyJob(), peers, []contender{inline}})
 	}
-	return all
+	return append(all, manyLanesComparison(crowd))
+}
+
+// manyLanesComparison spreads the items over 1,000 lanes. A loader has no lanes, and mixes them.
+func manyLanesComparison(crowd shape) comparison {
+	keys := make([]string, 1000)
+	for i := range keys {
+		keys[i] = fmt.Sprint("tenant ", i)
+	}
+	ours := batcherOn(ourName, tunny.WithLanes(func(_ context.Context, items []int) tunny.Lane {
+		return tunny.Lane{Key: keys[items[0]%len(keys)]}
+	}))
+	peers := []contender{dataloadgenWaiting(0).withEmptyJob(), dataloaderWaiting(0).withEmptyJob()}
+	return comparison{"microbatch Process", crowd.noted("1,000 lanes"), ours.withEmptyJob(), peers, nil}
 }

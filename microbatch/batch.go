@@ -3,69 +3,65 @@ package microbatch
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"runtime/pprof"
 	"slices"
-	"time"
 
 	"github.com/tunny/tunny"
 	"github.com/tunny/tunny/internal/intercept"
-	"github.com/tunny/tunny/internal/overload"
+	"github.com/tunny/tunny/internal/list"
 )
 
 // batch is one call of the pool's Process. It is opened empty, filled once it has
 // a worker, and ended when that call returns, which may be before its job does.
 type batch[In, Out any] struct {
-	batcher *Batcher[In, Out]
-	ctx     intercept.Context[[]In, []Out]
-	cancel  context.CancelFunc
-	preview []In // what the pool takes for the input: the oldest item, for its lane function
-	behind  bool // it was opened while other batches of the Batcher ran
+	batcher     *Batcher[In, Out]
+	ctx         intercept.Context[[]In, []Out]
+	cancel      context.CancelFunc
+	lane        *lane[In, Out]
+	preview     []In   // what the pool takes for the input, and names in a report: the oldest item
+	lastCall    uint64 // the number of the last call to join before it was opened
+	behind      bool   // it was opened while other batches of its lane ran
+	cancellable bool   // if not, it is sure to have a caller to the end
 
 	// The Batcher's lock guards these. Nothing changes them once ended is set,
 	// except that answer lets go of items and results.
+	inOpen  list.Node[*batch[In, Out]] // listed until it is filled or given up
 	ended   bool
 	calls   []*call[In, Out]
 	lone    [1]*call[In, Out] // spares a batch of one an allocation
 	callers int               // who have not left
-	sample  *overload.Sample  // see drawSample
+	sample  *sample           // see drawSample
 	discard func([]Out)       // the pool's, or nil
 	partial []Out             // see keepPartial
 }
 
-// openLocked opens a batch for the calls in line. The caller must send it.
-func (b *Batcher[In, Out]) openLocked() *batch[In, Out] {
-	oldest := b.line.Front()
-	t := &batch[In, Out]{batcher: b, cancel: doNothing, preview: []In{oldest.Value.in}, behind: b.running > 0}
+// openLocked opens a batch for the calls in l's line. The caller must send it.
+func (b *Batcher[In, Out]) openLocked(l *lane[In, Out]) *batch[In, Out] {
+	oldest := l.line.oldest()
+	t := &batch[In, Out]{batcher: b, cancel: doNothing, lane: l, preview: []In{oldest.in}, lastCall: b.joined, behind: l.running > 0}
 	t.ctx.Context, t.ctx.Job = context.Background(), t
-	if oldest.Cancellable { // otherwise the batch is sure to have a caller to the end
+	t.cancellable = oldest.place.Cancellable
+	if b.laneOf != nil {
+		t.ctx.Lane = new(l.id)
+		t.cancellable = true // another of the lane's batches may take the oldest
+	}
+	if t.cancellable {
 		// With no parent to be kept by, the context need not be cancelled when the job
 		// returns, and so a result that depends on it stays usable.
 		t.ctx.Context, t.cancel = context.WithCancel(context.Background())
 	}
-	b.open = t
+	t.inOpen.Value = t
+	l.open.PushBack(&t.inOpen)
 	return t
 }
 
 func doNothing() {}
-
-// reopenLocked sees that any calls in line have a batch waiting for them.
-func (b *Batcher[In, Out]) reopenLocked() {
-	if b.open == nil && b.line.Len() > 0 {
-		go b.openLocked().sendUnlabelled()
-	}
-}
 
 // send takes the batch through the pool, and answers its callers.
 func (t *batch[In, Out]) send() {
 	var outs []Out
 	err := tunny.ErrWorkerClosed // as it stays if an inline job calls runtime.Goexit
 	defer func() {
-		// The pool recovers a job's panic, but not its lane function's, and this
-		// goroutine may have no caller to catch it.
-		if value := recover(); value != nil {
-			err = &tunny.PanicError{Value: value, Stack: debug.Stack()}
-		}
 		t.end(err)
 		t.answer(outs, err)
 	}()
@@ -81,32 +77,37 @@ func (t *batch[In, Out]) sendUnlabelled() {
 
 // Run is what the pool runs once it has a worker for the batch.
 func (t *batch[In, Out]) Run(ctx context.Context, w intercept.Worker[[]In, []Out], discard func([]Out)) ([]Out, error) {
-	ins := t.fill(discard)
+	ins := t.fill(w, discard)
 	if len(ins) == 0 { // the callers went as the worker came
 		t.cancel()
 		return nil, nil // an error would pass for a job cut short, and cost the worker
 	}
 	outs, err := w.Process(ctx, ins)
 	if t.sample != nil {
-		t.batcher.learnFrom(t.sample)
+		t.batcher.learnFrom(t.lane, t.sample)
 	}
 	return t.checkAndCopy(len(ins), outs, err)
 }
 
 // fill takes the calls that wait, and returns their items in a slice that the job may keep.
-func (t *batch[In, Out]) fill(discard func([]Out)) []In {
-	b := t.batcher
+func (t *batch[In, Out]) fill(w intercept.Worker[[]In, []Out], discard func([]Out)) []In {
+	b, l := t.batcher, t.lane
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.open != t {
+	if !t.inOpen.Listed() {
 		return nil
 	}
+	t.inOpen.Remove()
 	t.discard = discard
-	if t.takeLocked(b.maxBatch); t.callers > 0 {
-		b.running++
+	// Asked under the lock: if the worker is not outdated yet, every call in line
+	// joined before Renew returned.
+	t.takeLocked(b.maxBatch, b.maxCost, w.Outdated())
+	if t.callers > 0 {
+		l.running++
 		t.sample = b.drawSample(t.calls)
 	}
-	b.reopenLocked()
+	b.trimLocked(l)
+	b.reopenLocked(l)
 	ins := t.preview
 	if len(t.calls) != len(ins) {
 		ins = make([]In, len(t.calls))
@@ -117,42 +118,62 @@ func (t *batch[In, Out]) fill(discard func([]Out)) []In {
 	return ins
 }
 
-// takeLocked closes the open batch on up to limit calls from the line.
-func (t *batch[In, Out]) takeLocked(limit int) {
-	b := t.batcher
-	b.open = nil
-	var now time.Duration
-	if b.detector.Remembers() {
-		now = b.now()
+// takeLocked moves calls from the line to the batch, up to a number and a total cost.
+// An outdated worker gets none that joined after the batch was opened.
+func (t *batch[In, Out]) takeLocked(limit int, room int64, outdated bool) {
+	b, l := t.batcher, t.lane
+	overloaded, now := l.line.overloaded(b.epoch)
+	inOrder := outdated || b.strictOrder || l.id.Limit == 1
+	t.calls = t.lone[:0]
+	if b.costOf == nil { // otherwise far fewer may fit
+		t.calls = slices.Grow(t.calls, min(limit, l.line.len()))
 	}
-	overloaded := b.detector.Active(now)
-	t.calls = slices.Grow(t.lone[:0], min(limit, b.line.Len()))
-	for len(t.calls) < limit && b.line.Len() > 0 {
-		if c := b.popLocked(overloaded, now); !c.cancelled() {
-			c.batch, t.calls = t, append(t.calls, c)
+	for len(t.calls) < limit && l.line.len() > 0 {
+		c := l.line.next(overloaded && !inOrder, now)
+		if c.cancelled() {
+			c.leaveLine(true)
+			l.hold(-1)
+			continue
 		}
+		if c.cost > room || outdated && c.number > t.lastCall {
+			break
+		}
+		room -= c.cost
+		t.add(c)
 	}
 	t.callers = len(t.calls)
 }
 
+func (t *batch[In, Out]) add(c *call[In, Out]) {
+	c.leaveLine(true)
+	c.batch = t
+	t.calls = append(t.calls, c)
+}
+
 // end fixes who gets the answer, given the error from the pool's Process.
 func (t *batch[In, Out]) end(err error) {
-	b := t.batcher
+	b, l := t.batcher, t.lane
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t.ended = true
+	wasOpen := t.inOpen.Listed()
+	t.inOpen.Remove()
+	refused := wasOpen && errors.Is(err, tunny.ErrOverloaded)
 	switch {
 	case len(t.calls) > 0:
-		b.running--
-	case b.open != t: // its callers all went before it had a worker
-	case t.behind && errors.Is(err, tunny.ErrOverloaded):
-		// The Batcher's own batches may be what fills the pool. Its calls wait for the
-		// next of those to end, as they would with no limit.
-		if b.open = nil; b.running > 0 {
-			return
-		}
+		l.running--
+	case !wasOpen: // it was given up, or found nobody to take
+		return
+	case refused && l.running+l.open.Len() > 0:
+		// The lane's own batches may be what fills the pool. Its calls wait for those.
+		return
+	case refused && t.behind: // they have ended since, so there may be room now
 	default: // the pool is closed or full, or can build no worker, for all in line alike
-		t.takeLocked(b.line.Len())
+		for l.line.len() > 0 {
+			t.add(l.line.oldest())
+		}
 	}
-	b.reopenLocked()
+	l.hold(-len(t.calls))
+	b.trimLocked(l)
+	b.reopenLocked(l)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/internal/backlog"
 )
 
 // A worker can reach Run just after the batch's last caller left. No user code runs
@@ -17,10 +18,30 @@ func TestABatchThatWasGivenUpTakesNoLaterCall(t *testing.T) {
 	defer pool.Close()
 	b := New(pool, 8)
 	leaver := b.newCall(t.Context(), 1)
-	givenUp := b.join(leaver)
+	givenUp, err := b.join(leaver, backlog.Lane{})
+	require.NoError(t, err)
 	require.True(t, b.leave(leaver))
-	next := b.join(b.newCall(t.Context(), 2))
+	next, err := b.join(b.newCall(t.Context(), 2), backlog.Lane{})
+	require.NoError(t, err)
 
-	assert.Empty(t, givenUp.fill(nil))
-	assert.Equal(t, []int{2}, next.fill(nil))
+	assert.Empty(t, givenUp.fill(idleWorker{}, nil))
+	assert.Equal(t, []int{2}, next.fill(idleWorker{}, nil))
+}
+
+type idleWorker struct{ outdated bool }
+
+func (idleWorker) Process(_ context.Context, ins []int) ([]int, error) { return ins, nil }
+func (w idleWorker) Outdated() bool                                    { return w.outdated }
+
+// Renew can return in that same gap.
+func TestAnOutdatedWorkerTakesNoCallThatJoinedAfterItsBatchWasOpened(t *testing.T) {
+	pool := tunny.NewFuncOf(0, idleWorker{}.Process)
+	defer pool.Close()
+	b := New(pool, 8)
+	opened, err := b.join(b.newCall(t.Context(), 1), backlog.Lane{})
+	require.NoError(t, err)
+	_, err = b.join(b.newCall(t.Context(), 2), backlog.Lane{})
+	require.NoError(t, err)
+
+	assert.Equal(t, []int{1}, opened.fill(idleWorker{outdated: true}, nil))
 }

@@ -77,6 +77,22 @@ func TestAnOverloadedBatcherKeepsAnswering(t *testing.T) {
 	}
 }
 
+func TestUnderOverloadRequestsKeepTimeForWhatFollowsTheirCall(t *testing.T) {
+	b := backend{2, 8, 8 * ms}
+	for _, load := range []float64{1.5, 3} {
+		eachLeaver(t, b, func(t *testing.T, caller loadtest.Caller) {
+			serve, traffic := b.open(t, 0, loadtest.Sleep), b.traffic(caller, 4*time.Second)
+			calls := traffic.Steady(load).Offer(func(ctx context.Context, job time.Duration) error {
+				if err := serve(ctx, job); err != nil {
+					return err
+				}
+				return loadtest.Obey(ctx, 20*ms)
+			})
+			assert.Greater(t, traffic.Goodput(calls, time.Second), 0.85, "at %vx", load)
+		})
+	}
+}
+
 // A batch that loses all its callers is cut short, and that costs its worker.
 func TestAnOverloadedBatcherKeepsAnsweringOnWorkersThatAreSlowToBuild(t *testing.T) {
 	for _, b := range []backend{{4, 1, 6 * ms}, {2, 8, 8 * ms}} {

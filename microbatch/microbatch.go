@@ -13,33 +13,35 @@ import (
 	"time"
 
 	"github.com/tunny/tunny"
-	"github.com/tunny/tunny/internal/overload"
+	"github.com/tunny/tunny/internal/backlog"
+	"github.com/tunny/tunny/internal/intercept"
 )
 
 // Batcher runs single items on a pool whose jobs take slices. It is a
 // [tunny.WorkerOf], and may be called from any goroutine. It holds no goroutine
 // or timer while it has no calls, so it needs no Close. Make one with [New].
 type Batcher[In, Out any] struct {
-	pool     *tunny.PoolOf[[]In, []Out]
-	maxBatch int
-	epoch    time.Time
-	spare    *sync.Pool // of calls; a pointer, or the runtime would keep the Batcher alive
+	pool        *tunny.PoolOf[[]In, []Out]
+	maxBatch    int
+	maxCost     int64
+	costOf      func(In) int64                           // nil without WithMaxCost
+	laneOf      func(context.Context, []In) backlog.Lane // nil if the pool has no lanes
+	maxWaiting  int                                      // negative without WithMaxWaiting
+	strictOrder bool
+	epoch       time.Time
+	spare       *sync.Pool // of calls; a pointer, or the runtime would keep the Batcher alive
 
 	// mu guards the rest, and the fields of batch and call that are marked so. No
 	// user code runs under it.
-	//
-	// While calls are in line, one empty batch waits in the pool on their behalf,
-	// and the worker that gets it fills it. If the pool had no room for it, the
-	// next running batch to end opens another.
-	mu       sync.Mutex
-	line     overload.Line[*call[In, Out]]
-	detector overload.Detector
-	open     *batch[In, Out]
-	running  int // batches filled and not yet ended
+	mu     sync.Mutex
+	only   lane[In, Out] // used if the pool has no lanes
+	lanes  laneSet[In, Out]
+	joined uint64 // calls so far
 }
 
 // New returns a Batcher that gives pool up to maxBatch items in each job. It
-// panics if pool is nil or maxBatch is under 1.
+// panics if pool is nil, maxBatch is under 1 or the pool has a budget: use
+// [WithMaxCost] in place of [tunny.WithBudget].
 //
 // The job must return one result for each item, in the same order, and may fail
 // items singly with [Errors]. It may keep or change its input, and reuse the
@@ -47,12 +49,34 @@ type Batcher[In, Out any] struct {
 // ends when all its callers have gone. As for any job of the pool, returning
 // ends it only under [tunny.WithJobTimeout].
 //
-// The pool may have other callers and other Batchers. Its statistics, options
-// and limits apply to batches, not to items.
-func New[In, Out any](pool *tunny.PoolOf[[]In, []Out], maxBatch int) *Batcher[In, Out] {
+// On a pool with lanes, the lane function is asked once for each item, with its
+// caller's context and a slice of one. A batch holds the items of one lane.
+//
+// On a pool with [tunny.WithMaxWaiting](n), an item is refused when (size + n) ×
+// maxBatch wait or run. A flood in one lane leaves room for the others.
+//
+// The pool may have other callers and other Batchers. Its statistics and other
+// options apply to batches, not to items.
+func New[In, Out any](pool *tunny.PoolOf[[]In, []Out], maxBatch int, opts ...Option) *Batcher[In, Out] {
 	must(pool != nil, "pool is nil")
 	must(maxBatch >= 1, "maxBatch is under 1")
-	return &Batcher[In, Out]{pool: pool, maxBatch: maxBatch, epoch: time.Now(), spare: new(sync.Pool)}
+	settings := intercept.SettingsOf(pool)
+	must(!settings.HasBudget, "the pool has tunny.WithBudget, which cannot cost a batch before it is filled; use WithMaxCost")
+	b := &Batcher[In, Out]{
+		pool:        pool,
+		maxBatch:    maxBatch,
+		maxWaiting:  settings.MaxWaiting,
+		strictOrder: settings.StrictOrder,
+		epoch:       time.Now(),
+		spare:       new(sync.Pool),
+	}
+	b.maxCost, b.costOf = costOption[In](opts)
+	b.only.level = new(level)
+	if settings.LaneOf != nil {
+		b.laneOf = settings.LaneOf.(func(context.Context, []In) backlog.Lane)
+		b.lanes = laneSet[In, Out]{lanes: map[laneKey]*lane[In, Out]{}, levels: map[int]*level{}}
+	}
+	return b
 }
 
 // Process waits until a batch that holds in has run, and returns the result for
@@ -62,20 +86,28 @@ func New[In, Out any](pool *tunny.PoolOf[[]In, []Out], maxBatch int) *Batcher[In
 // When ctx ends, Process returns ctx.Err() at once. An item that no worker has
 // taken is then left out; one that has been taken runs on with its batch.
 //
-// Items are taken in order of arrival, except that under overload, as in a
-// pool, one that has waited too long to finish is passed over.
+// A lane's items are taken in order of arrival, except that under overload, as
+// in a pool, one that has waited too long to finish is passed over.
 func (b *Batcher[In, Out]) Process(ctx context.Context, in In) (out Out, err error) {
 	must(ctx != nil, "ctx is a nil context")
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
 	c := b.newCall(ctx, in)
-	if opened := b.join(c); opened != nil {
-		if c.place.Cancellable {
-			go opened.sendUnlabelled()
-		} else {
-			opened.send() // c will be in it, and cannot leave early, so it needs no other goroutine
-		}
+	id, err := b.describe(ctx, c)
+	if err != nil {
+		return out, err
+	}
+	opened, err := b.join(c, id)
+	switch {
+	case err != nil:
+		b.recycle(c)
+		return out, err
+	case opened == nil:
+	case opened.cancellable:
+		go opened.sendUnlabelled()
+	default:
+		opened.send() // c will be in it, and cannot leave early, so it needs no other goroutine
 	}
 
 	if !c.place.Cancellable {
@@ -95,15 +127,28 @@ func (b *Batcher[In, Out]) Process(ctx context.Context, in In) (out Out, err err
 	return out, err
 }
 
-// join puts c in line. If the line was empty, it returns a batch to be sent.
-func (b *Batcher[In, Out]) join(c *call[In, Out]) *batch[In, Out] {
+// join puts c in line, or refuses it. It may return a batch to be sent.
+func (b *Batcher[In, Out]) join(c *call[In, Out], id backlog.Lane) (*batch[In, Out], error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.line.Push(&c.place)
-	if b.line.Len() > 1 {
-		return nil
+	l := &b.only
+	if b.laneOf != nil {
+		l = b.lanes.get(id)
 	}
-	return b.openLocked()
+	if !b.hasRoomLocked(l) {
+		b.trimLocked(l)
+		return nil, tunny.ErrOverloaded
+	}
+	before := b.wantedLocked(l)
+	b.joined++
+	c.lane, c.number = l, b.joined
+	l.line.push(c)
+	l.bulk += c.bulk
+	l.hold(1)
+	if b.wantedLocked(l) <= max(before, l.open.Len()) {
+		return nil, nil
+	}
+	return b.openLocked(l), nil
 }
 
 // leave gives up c, unless its answer is already on its way.
@@ -112,11 +157,9 @@ func (b *Batcher[In, Out]) leave(c *call[In, Out]) (left bool) {
 	var unwanted *batch[In, Out]
 	switch taken := c.batch; {
 	case c.place.Waiting():
-		b.line.Remove(&c.place)
-		b.detector.Count(false, b.line.Len() == 0)
-		if b.line.Len() == 0 {
-			unwanted, b.open = b.open, nil
-		}
+		c.leaveLine(false)
+		c.lane.hold(-1)
+		b.trimLocked(c.lane)
 	case taken == nil: // a worker saw first that the caller had gone
 	case taken.ended:
 		b.mu.Unlock()
@@ -126,7 +169,8 @@ func (b *Batcher[In, Out]) leave(c *call[In, Out]) (left bool) {
 		if c.sampled {
 			taken.sample.Left = b.now()
 		}
-		if taken.callers--; taken.callers == 0 {
+		taken.callers--
+		if taken.callers == 0 {
 			unwanted = taken
 		}
 	}

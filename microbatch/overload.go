@@ -7,35 +7,64 @@ import (
 	"github.com/tunny/tunny/internal/overload"
 )
 
-// popLocked takes the call to serve out of the line.
-func (b *Batcher[In, Out]) popLocked(overloaded bool, now time.Duration) *call[In, Out] {
-	next := b.line.Front()
-	if overloaded {
-		next, _ = b.line.Next(&b.detector, now)
+// A line holds a lane's waiting calls, and passes over the late ones under overload.
+type line[In, Out any] struct {
+	calls    overload.Line[*call[In, Out]]
+	detector overload.Detector
+}
+
+type (
+	place[In, Out any] = overload.Place[*call[In, Out]]
+	sample             = overload.Sample
+)
+
+const never = overload.Never
+
+func (l *line[In, Out]) len() int               { return l.calls.Len() }
+func (l *line[In, Out]) push(c *call[In, Out])  { l.calls.Push(&c.place) }
+func (l *line[In, Out]) oldest() *call[In, Out] { return l.calls.Front().Value }
+
+// overloaded reports whether calls are being passed over, and if so the time.
+func (l *line[In, Out]) overloaded(epoch time.Time) (bool, time.Duration) {
+	if !l.detector.Remembers() {
+		return false, 0
 	}
-	b.line.Remove(next)
-	b.detector.Count(true, b.line.Len() == 0)
+	now := time.Since(epoch)
+	return l.detector.Active(now), now
+}
+
+// next returns the call to serve, and leaves it in the line.
+func (l *line[In, Out]) next(overloaded bool, now time.Duration) *call[In, Out] {
+	if !overloaded {
+		return l.oldest()
+	}
+	next, _ := l.calls.Next(&l.detector, now)
 	return next.Value
+}
+
+func (l *line[In, Out]) remove(c *call[In, Out], served bool) {
+	l.calls.Remove(&c.place)
+	l.detector.Count(served, l.len() == 0)
 }
 
 // drawSample picks at random the one call of a batch that the line will learn from,
 // and returns nil if that call cannot leave. The line takes each lesson for a job. Told
 // of every call, it would see one late batch as a long run of wasted jobs, and pass
 // over calls that order of arrival serves in time.
-func (b *Batcher[In, Out]) drawSample(calls []*call[In, Out]) *overload.Sample {
+func (b *Batcher[In, Out]) drawSample(calls []*call[In, Out]) *sample {
 	c := calls[rand.IntN(len(calls))]
 	if !c.place.Cancellable {
 		return nil
 	}
 	c.sampled = true
-	return &overload.Sample{Arrived: c.place.Arrived, Started: b.now(), Left: overload.Never, Deadline: c.place.Deadline}
+	return &sample{Arrived: c.place.Arrived, Started: b.now(), Left: never, Deadline: c.place.Deadline}
 }
 
-// learnFrom tells the line about a sample whose job has just returned.
-func (b *Batcher[In, Out]) learnFrom(sample *overload.Sample) {
+// learnFrom tells l about a sample whose job has just returned.
+func (b *Batcher[In, Out]) learnFrom(l *lane[In, Out], s *sample) {
 	now := b.now()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	sample.Ended = now
-	b.detector.Learn(*sample)
+	s.Ended = now
+	l.line.detector.Learn(*s)
 }

@@ -165,13 +165,14 @@ func TestOnAnInlinePoolACallStillReturnsWhenItsContextEnds(t *testing.T) {
 	})
 }
 
-func TestMaxWaitingRefusesNoCallThatWaitsForItsBatchersOwnBatches(t *testing.T) {
+func TestMaxWaitingRefusesNoCallWithinItsBoundThatWaitsForItsBatchersOwnBatches(t *testing.T) {
 	eachContext(t, func(t *testing.T, ctx context.Context) {
 		r := newRig(t, 2, 2, slowly(timesTen), tunny.WithMaxWaiting(0))
-		calls := startAll(ctx, r, 1, 2, 3, 4, 5, 6, 7)
-		assertServed(t, calls...)
-		assert.Equal(t, 2*time.Second, calls[5].took)
-		assert.ElementsMatch(t, [][]int{{1}, {2}, {3, 4}, {5, 6}, {7}}, r.batches.all())
+		calls := startAll(ctx, r, 1, 2, 3, 4, 5)
+		assertServed(t, calls[:4]...)
+		assertFailed(t, tunny.ErrOverloaded, calls[4])
+		assert.Equal(t, 2*time.Second, calls[3].took)
+		assert.ElementsMatch(t, [][]int{{1}, {2}, {3, 4}}, r.batches.all())
 	})
 }
 
