@@ -1,8 +1,11 @@
 // Server hashes passwords over HTTP, on a pool the size of GOMAXPROCS:
 //
-//	curl -d 'correct horse' -H 'X-Tenant: acme' http://127.0.0.1:8080/hash
+//	curl -d 'correct horse' -H 'X-Tenant: acme' 'http://127.0.0.1:8080/hash?kib=65536'
+//	curl http://127.0.0.1:8080/jobs
 //
-// Tenants share the workers equally, and a request with "X-Priority: background"
+// kib is the memory that a hash takes. Running jobs, which /jobs lists, share 256 MiB.
+//
+// Tenants share the workers by weight, and a request with "X-Priority: background"
 // waits for all others. When a tenant sends more than can be answered in time, the
 // excess gets 503 and Retry-After. On SIGTERM or Ctrl-C the server finishes the
 // requests under way.
@@ -11,6 +14,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/pbkdf2"
 	"crypto/rand"
@@ -25,6 +29,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -35,6 +40,7 @@ import (
 
 const (
 	iterations  = 600_000
+	budget      = 256 << 20
 	maxPassword = 1 << 10
 	deadline    = 2 * time.Second
 )
@@ -42,9 +48,13 @@ const (
 // A client may lower its priority, but not raise it over other tenants'.
 var priorities = map[string]int{"": 0, "background": -1}
 
+// Other tenants have a weight of 1.
+var weights = map[string]int{"acme": 3}
+
 type request struct {
 	password, tenant string
 	priority         int
+	memory           int64 // bytes
 }
 
 type hashPool = tunny.PoolOf[request, string]
@@ -53,15 +63,22 @@ type hashPool = tunny.PoolOf[request, string]
 // finds one free even when the first has filled the pool with abandoned jobs.
 func newPool(size int, hash func(context.Context, request) (string, error)) *hashPool {
 	return tunny.NewFuncOf(size, hash, tunny.WithShedding(), tunny.WithMaxWaiting(1000),
+		tunny.WithBudget(budget, func(r request) int64 { return r.memory }),
 		tunny.WithLanes(func(_ context.Context, r request) tunny.Lane {
-			return tunny.Lane{Key: r.tenant, Priority: r.priority, Limit: max(1, size-1)}
+			return tunny.Lane{Key: r.tenant, Priority: r.priority, Limit: max(1, size-1), Weight: weights[r.tenant]}
 		}))
 }
 
 func hasher(iterations int) func(context.Context, request) (string, error) {
 	return func(_ context.Context, r request) (string, error) {
 		salt := rand.Text()
-		key, err := pbkdf2.Key(sha256.New, r.password, []byte(salt), iterations, sha256.Size)
+		// This stands in for a memory-hard function, such as Argon2.
+		block := make([]byte, r.memory)
+		for i := range block {
+			block[i] = salt[i%len(salt)]
+		}
+		stretched := sha256.Sum256(append(block[:max(0, len(block)-len(salt))], salt...))
+		key, err := pbkdf2.Key(sha256.New, r.password, stretched[:], iterations, sha256.Size)
 		return fmt.Sprintf("pbkdf2-sha256$%d$%s$%x", iterations, salt, key), err
 	}
 }
@@ -82,14 +99,21 @@ func handler(pool *hashPool, deadline time.Duration) http.HandlerFunc {
 			http.Error(w, `X-Priority must be "background", or left out`, http.StatusBadRequest)
 			return
 		}
+		kib, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("kib"), "64"), 10, 32)
+		if err != nil {
+			http.Error(w, "kib must be a whole number of KiB, under 2^32", http.StatusBadRequest)
+			return
+		}
 		tenant := r.Header.Get("X-Tenant") // a real service takes it from the caller's credentials
 
 		ctx, cancel := context.WithTimeout(r.Context(), deadline)
 		defer cancel()
-		hash, err := pool.Process(ctx, request{string(password), tenant, priority})
+		hash, err := pool.Process(ctx, request{string(password), tenant, priority, int64(kib) << 10})
 		switch {
 		case err == nil:
 			fmt.Fprintln(w, hash)
+		case errors.Is(err, tunny.ErrTooLarge):
+			http.Error(w, fmt.Sprintf("kib is over %d", budget>>10), http.StatusRequestEntityTooLarge)
 		case errors.Is(err, tunny.ErrOverloaded), errors.Is(err, tunny.ErrPoolNotRunning), ctx.Err() != nil:
 			w.Header().Set("Retry-After", "1")
 			http.Error(w, "too busy", http.StatusServiceUnavailable)
@@ -101,9 +125,10 @@ func handler(pool *hashPool, deadline time.Duration) http.HandlerFunc {
 }
 
 // serve answers on listener until ctx ends, and then stops gracefully.
-func serve(ctx context.Context, listener net.Listener, pool *hashPool) error {
+func serve(ctx context.Context, listener net.Listener, pool *hashPool, jobs *jobList) error {
 	mux := http.NewServeMux()
 	mux.Handle("POST /hash", handler(pool, deadline))
+	mux.Handle("GET /jobs", jobs)
 	server := &http.Server{Handler: mux, ReadTimeout: deadline, IdleTimeout: time.Minute}
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -139,7 +164,8 @@ func run(port int, flood bool) error {
 			showFlood(ctx, url)
 		}()
 	}
-	return serve(ctx, listener, newPool(runtime.GOMAXPROCS(0), hash))
+	jobs := new(jobList)
+	return serve(ctx, listener, newPool(runtime.GOMAXPROCS(0), jobs.track(hash)), jobs)
 }
 
 func main() {

@@ -67,7 +67,7 @@ func TestStoppingFinishesTheRequestUnderWay(t *testing.T) {
 		}
 	})
 	served := make(chan error)
-	go func() { served <- serve(ctx, listener, pool) }()
+	go func() { served <- serve(ctx, listener, pool, new(jobList)) }()
 
 	response, err := http.Post("http://"+listener.Addr().String()+"/hash", "text/plain", strings.NewReader("secret"))
 	require.NoError(t, err)

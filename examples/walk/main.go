@@ -1,106 +1,93 @@
-// Walk is a parallel du: it prints the bytes in the regular files under each path
-// given. Each job reads one directory, and adds a job to its own Group for each
-// directory that it finds. What cannot be read is named on standard error, and the
-// exit status is then 1.
+// Walk prints a Merkle hash of each path given. A directory's job calls Map on its
+// own pool for its entries, which finishes at any depth on a pool of any size.
 //
-// Links are followed only where they are named as a path.
+// The hash covers names, contents and the targets of links, which are not followed.
 package main
 
 import (
 	"context"
-	"errors"
+	"crypto/sha256"
+	"flag"
 	"fmt"
 	"io"
-	"io/fs"
+	"log"
 	"os"
 	"path/filepath"
 	"runtime"
-	"sync"
-	"sync/atomic"
 
 	"github.com/tunny/tunny"
 )
 
-// A walk adds up one tree.
-type walk struct {
-	group *tunny.Group[func(context.Context) error]
-	bytes atomic.Int64
+// A mapper hashes paths, and returns the hashes in order.
+type mapper func(context.Context, []string) ([]string, error)
 
-	mu         sync.Mutex
-	unreadable []error
-}
-
-// skip notes a failure. A job that returned it would stop the whole group.
-func (w *walk) skip(err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.unreadable = append(w.unreadable, err)
-}
-
-// add counts a file, or queues a directory. From a job it never blocks, however
-// full the queue is, so a wide tree cannot deadlock the pool.
-func (w *walk) add(path string, entry fs.DirEntry) error {
-	switch {
-	case entry.IsDir():
-		return w.group.Go(func(context.Context) error { return w.readDir(path) })
-	case entry.Type().IsRegular():
-		if info, err := entry.Info(); err != nil {
-			w.skip(err)
-		} else {
-			w.bytes.Add(info.Size())
-		}
+func hashPath(ctx context.Context, path string, hashAll mapper) (string, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return "", err
 	}
-	return nil
+	h := sha256.New()
+	fmt.Fprintln(h, info.Mode().Type())
+	switch {
+	case info.IsDir():
+		err = writeDir(ctx, h, path, hashAll)
+	case info.Mode().IsRegular():
+		err = writeFile(h, path)
+	case info.Mode()&os.ModeSymlink != 0:
+		var target string
+		target, err = os.Readlink(path)
+		fmt.Fprint(h, target)
+	}
+	return fmt.Sprintf("%x", h.Sum(nil)), err
 }
 
-func (w *walk) readDir(dir string) error {
+func writeDir(ctx context.Context, w io.Writer, dir string, hashAll mapper) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		w.skip(err) // and go on with the entries that it did read
+		return err
 	}
-	for _, entry := range entries {
-		if err := w.add(filepath.Join(dir, entry.Name()), entry); err != nil {
-			return err
-		}
+	paths := make([]string, len(entries))
+	for i, entry := range entries {
+		paths[i] = dir + string(filepath.Separator) + entry.Name() // Join would clean "link/.." away
 	}
-	return nil
+	hashes, err := hashAll(ctx, paths) // the job's context marks these as its children
+	for i, hash := range hashes {
+		fmt.Fprintf(w, "%s %q\n", hash, entries[i].Name())
+	}
+	return err
 }
 
-// diskUsage returns the total of what it could read, and an error for the rest.
-func diskUsage(pool *tunny.PoolOf[func(context.Context) error, struct{}], root string) (int64, error) {
-	// With a link left in it, filepath.Join would clean "link/.." into another directory.
-	root, err := filepath.EvalSymlinks(root)
+func writeFile(w io.Writer, path string) error {
+	file, err := os.Open(path)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	info, err := os.Stat(root)
-	if err != nil {
-		return 0, err
-	}
-	w := &walk{group: pool.Group(context.Background())}
-	_ = w.add(root, fs.FileInfoToDirEntry(info)) // Wait returns a refusal too
-	err = w.group.Wait()
-	return w.bytes.Load(), errors.Join(append(w.unreadable, err)...)
+	defer file.Close()
+	_, err = io.Copy(w, file)
+	return err
 }
 
-func run(roots []string, stdout, stderr io.Writer) (status int) {
-	pool := tunny.NewTasks(4 * runtime.GOMAXPROCS(0)) // the jobs also wait for the disk
+func hashTree(root string, size int) (string, error) {
+	var pool *tunny.PoolOf[string, string]
+	pool = tunny.NewFuncOf(size, func(ctx context.Context, path string) (string, error) {
+		return hashPath(ctx, path, pool.Map)
+	})
 	defer pool.Close()
-	for _, root := range roots {
-		total, err := diskUsage(pool, root)
-		_, printErr := fmt.Fprintf(stdout, "%d\t%s\n", total, root)
-		if err := errors.Join(err, printErr); err != nil {
-			fmt.Fprintln(stderr, "walk:", err)
-			status = 1
-		}
-	}
-	return status
+	return pool.Process(context.Background(), root)
 }
 
 func main() {
-	if len(os.Args) < 2 {
-		fmt.Fprintln(os.Stderr, "usage: walk path...")
-		os.Exit(2)
+	log.SetFlags(0)
+	size := flag.Int("size", runtime.GOMAXPROCS(0), "the number of workers, at least 1")
+	flag.Parse()
+	if *size < 1 || flag.NArg() == 0 {
+		log.Fatal("usage: walk [-size n] path..., where n is at least 1")
 	}
-	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
+	for _, root := range flag.Args() {
+		hash, err := hashTree(root, *size)
+		if err != nil {
+			log.Fatal("walk: ", err)
+		}
+		fmt.Printf("%s\t%s\n", hash, root)
+	}
 }
