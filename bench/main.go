@@ -58,6 +58,7 @@ var parts = []struct {
 		return printed(machine + headlineTable(outcomes) + speedTables(outcomes)), drawRatios(outcomes, filepath.Join(*docs, "ratios.png"))
 	}},
 	{"lanes", measureLanes},
+	{"budget", measureBudget},
 	{"microbatch", measureMicrobatch},
 	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
 	{"loads", measureLoads},
