@@ -65,6 +65,7 @@ var parts = []struct {
 		return printed(machine + headlineTable(outcomes) + speedTables(outcomes)), drawRatios(outcomes, filepath.Join(*docs, "ratios.png"))
 	}},
 	{"lanes", measureLanes},
+	{"budget", measureBudget},
 	{"microbatch", measureMicrobatch},
 	{"balancing", func() (string, error) { return printed(balancingTable(regexp.MustCompile(""))), nil }},
 	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
