@@ -36,6 +36,7 @@ type engine struct {
 
 	// These are written under mu, and read without it.
 	halted   atomic.Bool // Shutdown ran out of time
+	hasWaits atomic.Bool // nested.waits is not empty, so the end of every job is noted
 	size     atomic.Pointer[sizeNote]
 	_        [64]byte // every call reads the fields above, and waiting work writes those below
 	slowPath atomic.Uint32

@@ -128,6 +128,9 @@ func (e *engine) beginWaitLocked(w *wait) {
 	w.since = e.nowLocked()
 	w.inWaits.Value, w.inOwn.Value, w.inFamily.Value = w, w, w
 	n.waits.PushBack(&w.inWaits)
+	if n.waits.Len() == 1 {
+		e.hasWaits.Store(true)
+	}
 	e.wakeWatchdogLocked(w.since + deadlockAfter)
 
 	w.family = e.familyLocked(w.origin)
@@ -175,10 +178,14 @@ func (e *engine) endWait(w *wait) {
 	e.endWaitLocked(w)
 }
 
-func (*engine) endWaitLocked(w *wait) {
-	if w != nil {
-		w.inWaits.Remove()
-		w.leaveFamily()
+func (e *engine) endWaitLocked(w *wait) {
+	if w == nil {
+		return
+	}
+	w.inWaits.Remove()
+	w.leaveFamily()
+	if e.nested.waits.Len() == 0 {
+		e.hasWaits.Store(false)
 	}
 }
 

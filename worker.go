@@ -217,7 +217,7 @@ func (w *workerWrapper) letGo(j *job, ran bool) step {
 		w.switchRetChan()
 	}
 	j.ran = ran
-	if !j.entry.Started() && !j.hadChildren { // so the engine has no record of it
+	if !j.entry.Started() && !j.hadChildren && !w.engine.hasWaits.Load() { // so the engine need not hear of it
 		w.current.Store(nil)
 	}
 	if ran && w.readier != nil && w.reusable() {
