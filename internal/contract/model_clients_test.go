@@ -123,7 +123,7 @@ func (c clientOf[In, Out]) call(ctx context.Context, r *rand.Rand) {
 	switch {
 	case c.isClassic() && form == 0:
 		j.cancellable = true
-		j.mustNotRun.Store(limit == 0)
+		j.mustNotRun.Store(limit == 0 || j.cost > c.budget)
 		call = func() (any, error) { return c.classic.ProcessTimed(j, limit) }
 	case c.isClassic() && form == 1:
 		j.cancellable = false
@@ -199,7 +199,7 @@ func (c clientOf[In, Out]) group(ctx context.Context, r *rand.Rand) {
 	var jobs log[*modelJob]
 	var add func(*modelJob)
 	add = func(j *modelJob) {
-		j.addToGroup = add
+		j.addToGroup, j.startedBy = add, g
 		jobs.add(j)
 		if g.Go(c.input(j)) == nil {
 			j.accepted.Store(c.now())

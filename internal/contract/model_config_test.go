@@ -41,6 +41,7 @@ type modelConfig struct {
 	readAhead    int
 	keys         []*modelKey // nil without lanes
 	priorities   int
+	budget       int64 // 0 without one
 }
 
 func (c *modelConfig) source(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(c.seed, stream)) }
@@ -137,6 +138,9 @@ func drawModelOptions[In, Out any](m *model, r *rand.Rand) []tunny.Option {
 	}
 	if with(r.IntN(1+rarity/2) == 0, tunny.WithLanes(func(_ context.Context, in In) tunny.Lane { return m.laneOf(in) })) {
 		m.drawKeys(r)
+	}
+	if total := 1 + r.Int64N(12); with(rarely(), tunny.WithBudget(total, func(in In) int64 { return m.costOf(in) })) {
+		m.budget = total
 	}
 	return opts
 }

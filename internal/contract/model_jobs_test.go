@@ -45,9 +45,11 @@ type modelJob struct {
 	cancellable bool
 	offered     *moment // no later than the pool saw it
 	batch       *modelBatch
+	startedBy   any // its Group, or the batch of its Stream
 	index       int // in the batch
 	key         *modelKey
 	lane        tunny.Lane
+	cost        int64
 
 	takes      time.Duration
 	attentive  bool // it returns early if its context ends
@@ -61,7 +63,7 @@ type modelJob struct {
 
 	accepted, started, ended, answered atomic.Pointer[moment]
 
-	runs, laneCalls, discards                        atomic.Int64
+	runs, laneCalls, costCalls, discards             atomic.Int64
 	panicsReported, failuresReported, stallsReported atomic.Int64
 	inProgress, cutShort, returnedWell               atomic.Bool
 	succeeded, mustNotRun                            atomic.Bool // as its caller was told
@@ -96,7 +98,11 @@ func (m *model) drawJob(ctx context.Context, r *rand.Rand, way modelWay) *modelJ
 	}
 	if m.keys != nil {
 		j.key = m.keys[r.IntN(len(m.keys))]
-		j.lane = tunny.Lane{Key: j.key.name, Priority: r.IntN(m.priorities) - 1, Limit: j.key.limit}
+		j.lane = tunny.Lane{Key: j.key.name, Priority: r.IntN(m.priorities) - 1, Limit: j.key.limit, Weight: j.key.weight}
+	}
+	if m.budget > 0 {
+		j.cost = r.Int64N(1 + r.Int64N(m.budget+2))
+		j.mustNotRun.Store(j.cost > m.budget)
 	}
 	m.jobs.add(j)
 	return j
@@ -106,7 +112,7 @@ func (m *model) drawBatch(ctx context.Context, r *rand.Rand, way modelWay) *mode
 	b := new(modelBatch)
 	for i := range r.IntN(12) {
 		j := m.drawJob(ctx, r, way)
-		j.batch, j.index = b, i
+		j.batch, j.index, j.startedBy = b, i, b
 		b.jobs = append(b.jobs, j)
 	}
 	return b
@@ -135,6 +141,10 @@ func (m *model) runJob(ctx context.Context, in any) (any, error) {
 	j := in.(*modelJob)
 	if j.key != nil {
 		defer m.enterKey(j.key)()
+	}
+	if m.budget > 0 {
+		m.expect(m.spent.Add(j.cost) <= m.budget, "the running jobs cost more than the budget")
+		defer m.spent.Add(-j.cost)
 	}
 	defer func() { j.ran = true }()
 	defer m.enterJob(j)()
@@ -221,6 +231,8 @@ func (m *model) checkResult(j *modelJob, out any, err error) {
 		m.expect(j.ending == exits || m.flaky, err)
 	case failed != nil:
 		m.expect(failed == j, "an error reached the wrong caller")
+	case errors.Is(err, tunny.ErrTooLarge):
+		m.expect(j.cost > m.budget, "a job that fits the budget was refused")
 	case errors.Is(err, tunny.ErrJobTimedOut):
 		m.expect(m.timed || m.isClassic() && j.cancellable, err)
 	default:
@@ -250,7 +262,8 @@ func (m *model) checkAccepted(ctx context.Context, j *modelJob, err error) bool 
 		// which may end it after the job's own context has ended for another reason.
 		fromEndedJob := ctx != j.ctx && ctx.Err() != nil
 		governing := err == j.ctx.Err() || err == context.Canceled && m.halting.Load() //nolint:errorlint // they come unwrapped
-		if !fromEndedJob || !governing {
+		tooLarge := j.cost > m.budget && errors.Is(err, tunny.ErrTooLarge)
+		if !tooLarge && (!fromEndedJob || !governing) {
 			m.checkPoolError(ctx, err)
 		}
 		return false
@@ -266,6 +279,7 @@ func (m *model) checkJobAtEnd(j *modelJob) {
 	refusing := m.refusing.Load()
 	m.expect(runs == 0 || refusing == nil || j.offered.count < refusing.count, "a closed pool accepted a job of %s", j.way)
 	m.expect(runs == 0 || m.keys == nil || j.laneCalls.Load() == 1, "a job of %s ran in no lane", j.way)
+	m.expect(runs == 0 || m.budget == 0 || j.costCalls.Load() == 1 && j.cost <= m.budget, "a job of %s ran outside the budget", j.way)
 	m.expect(j.ending != panics || j.panicsReported.Load() == runs, "each panic is reported once")
 
 	if m.discarding && m.kind != ofTasks {

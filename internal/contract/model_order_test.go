@@ -32,6 +32,7 @@ func (m *model) isEarlierInstant(a, b *moment) bool { return m.virtual && a.time
 type modelKey struct {
 	name    string
 	limit   int
+	weight  int
 	running atomic.Int64
 	turns   int // written with no lock under a Limit of 1, for the race detector to judge
 }
@@ -41,7 +42,7 @@ func (k *modelKey) String() string { return "Limit " + strconv.Itoa(k.limit) }
 func (m *model) drawKeys(r *rand.Rand) {
 	m.priorities = max(1, r.IntN(4))
 	for i := range []int{1, 2, 3, 4, 16}[r.IntN(5)] {
-		m.keys = append(m.keys, &modelKey{name: strconv.Itoa(i), limit: []int{0, 0, 1, 1, 2}[r.IntN(5)]})
+		m.keys = append(m.keys, &modelKey{name: strconv.Itoa(i), limit: []int{0, 0, 1, 1, 2}[r.IntN(5)], weight: r.IntN(4)})
 	}
 }
 
@@ -59,6 +60,18 @@ func (m *model) laneOf(in any) tunny.Lane {
 		m.pool.Stats() // which would deadlock under the pool's lock
 	}
 	return j.lane
+}
+
+// budgetMayBeFull is true while anything is spent, since a job may need all of it.
+func (m *model) budgetMayBeFull() bool { return m.spent.Load() > 0 }
+
+func (m *model) costOf(in any) int64 {
+	j := modelJobOf(in)
+	m.expect(j.costCalls.Add(1) == 1, "the cost function ran twice for a job")
+	if m.open.Load() {
+		m.pool.Stats() // which would deadlock under the pool's lock
+	}
+	return j.cost
 }
 
 // enterKey counts a job against its key's Limit.
@@ -121,8 +134,29 @@ func (m *model) mayPass(early, late *modelJob) bool {
 		return false
 	case !m.isEarlierInstant(early.started.Load(), late.started.Load()):
 		return true // two workers race to their jobs
+	case m.budget > 0 && early.cost < late.cost:
+		return true // it fitted, and the other did not
+	case !m.strict && m.mayBePassedOver(late, early):
+		return true
 	case early.way == byCall && late.way == byCall:
 		return !m.strict && late.cancellable
 	}
 	return !early.way.queues() || !late.way.queues()
+}
+
+// mayBePassedOver reports whether overload may put a queued job behind other.
+func (m *model) mayBePassedOver(j, other *modelJob) bool {
+	switch {
+	case !j.cancellable:
+		return false
+	case j.way == bySubmit:
+		return true
+	case j.way != byGroup && j.way != byStream, j.startedBy == other.startedBy:
+		return false
+	}
+	hasBegun := func(sibling *modelJob) bool {
+		started := sibling.started.Load()
+		return started != nil && sibling.startedBy == j.startedBy && m.isEarlierInstant(started, other.started.Load())
+	}
+	return !slices.ContainsFunc(m.jobs.all(), hasBegun)
 }

@@ -103,7 +103,7 @@ type model struct {
 
 	running, runningInSlots atomic.Int64 // the second leaves out jobs that may be written off
 	live, inHooks, building atomic.Int64
-	discards                atomic.Int64
+	discards, spent         atomic.Int64
 	observations            [5]atomic.Uint64
 
 	jobs    log[*modelJob]
@@ -203,7 +203,7 @@ func (m *model) mayLackWorkers() bool { return m.flaky || m.retiredEarly.Load() 
 
 func (m *model) checkGaugesAtRest(s tunny.Stats, length int) {
 	waiting, running := s.Waiting+s.Queued, int(m.running.Load())
-	if waiting > 0 && !m.someKeyMayBeFull() {
+	if waiting > 0 && !m.someKeyMayBeFull() && !m.budgetMayBeFull() {
 		m.expect(s.Idle == 0, "a job waits beside an idle worker: %+v", s)
 		m.expect(running >= s.Size || m.mayLackWorkers(), "a job waits while %d run: %+v", running, s)
 	}
