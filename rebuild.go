@@ -51,6 +51,9 @@ func (e *engine) countRebuild(j *job) {
 	if r.reported || c != nil && !c.result.callerLeft && !c.result.isJobFault() { // the pool itself gave it up
 		return
 	}
+	if e.roster.Size() == 0 { // so nothing is rebuilt
+		return
+	}
 	period := max(leastPeriod, 10*r.buildTime)
 	if now := e.nowLocked(); now >= r.periodEnds {
 		r.periodEnds, r.count = now+period, 0

@@ -100,3 +100,16 @@ func TestFloodsAtALowerPriorityGetNoUrgentJobRefusedOrBlocked(t *testing.T) {
 		assert.Equal(t, time.Second, timeTaken(func() { startsOf(t, urgent...) }))
 	})
 }
+
+func TestJobsCutShortOnAClosedPoolAreNotReportedAsRebuilding(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		errs, handler := handled()
+		p := costlyPool(t, handler)
+		for range 4 {
+			process(timeout(t, time.Second), p, after(3*time.Second, obeyContext))
+		}
+		require.Error(t, p.Shutdown(timeout(t, 2*time.Second)))
+		p.Close()
+		assert.Empty(t, errs.all())
+	})
+}
