@@ -196,15 +196,16 @@ func TestAChainTenThousandDeepFinishes(t *testing.T) {
 	})
 }
 
-func TestAChainOfChildrenConsultsItsCallersContextALinearNumberOfTimes(t *testing.T) {
+func TestAChainOfChildrenConsultsItsContextsALinearNumberOfTimes(t *testing.T) {
 	lenders(1).each(t, func(t *testing.T, r *route) {
 		callsAt := func(depth int) int64 {
 			var calls atomic.Int64
 			job := give(0)
 			for range depth {
-				job = r.awaiting(job)
+				child := job
+				job = func(ctx context.Context) (int, error) { return 0, r.run(countingContext{ctx, &calls}, child) }
 			}
-			require.NoError(t, r.run(countingContext{t.Context(), &calls}, job))
+			require.NoError(t, r.run(t.Context(), job))
 			return calls.Load()
 		}
 		assert.Less(t, callsAt(400), 6*callsAt(100))

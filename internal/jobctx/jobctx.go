@@ -196,7 +196,7 @@ func Inherit(ctx context.Context, by Governor) context.Context {
 	case ctx == context.Context(origin):
 		c.values, c.governor = values, governor
 	case ctx.Done() == origin.Done(): // it only adds values
-		c.governor = governor
+		c.governor, c.life = governor, origin
 		fallthrough
 	default:
 		// Every job looks for its labels. With them here, that search does not go up the chain.
