@@ -62,19 +62,19 @@ func (b *budgetTrial) enter(ctx context.Context, j costedJob) error {
 }
 
 // offer adds a job that takes some seconds. Its result is the second at which it started.
-func (b *budgetTrial) offer(ctx context.Context, lane tunny.Lane, cost int64, seconds time.Duration) *pending[int] {
+func (b *budgetTrial) offer(ctx context.Context, lane tunny.Lane, cost int64, seconds int) *pending[int] {
 	return start(func() (int, error) {
 		var started atomic.Int64
 		err := b.enter(ctx, costedJob{cost, lane, b.used.around(cost, func(context.Context) (int, error) {
 			started.Store(int64(time.Since(b.begin) / time.Second))
-			time.Sleep(seconds * time.Second)
+			time.Sleep(time.Duration(seconds) * time.Second)
 			return 0, nil
 		})})
 		return int(started.Load()), err
 	})
 }
 
-func (b *budgetTrial) add(cost int64, seconds time.Duration) *pending[int] {
+func (b *budgetTrial) add(cost int64, seconds int) *pending[int] {
 	return b.offer(background, tunny.Lane{}, cost, seconds)
 }
 

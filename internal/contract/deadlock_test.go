@@ -71,10 +71,10 @@ func TestAWorkersAwaitedChildGoesFirstWithinItsPriority(t *testing.T) {
 	})
 }
 
-// requireOneDeadlockReport checks that one comes after d, and no other.
-func requireOneDeadlockReport(t *testing.T, errs *log[error], d time.Duration) {
+// requireOneDeadlockReport checks that one comes after a minute, and no other.
+func requireOneDeadlockReport(t *testing.T, errs *log[error]) {
 	t.Helper()
-	advance(d - time.Millisecond)
+	advance(time.Minute - time.Millisecond)
 	require.Empty(t, errs.all())
 	advance(time.Second)
 	require.Len(t, errs.all(), 1)
@@ -86,7 +86,7 @@ func requireOneDeadlockReport(t *testing.T, errs *log[error], d time.Duration) {
 func TestAWorkerThatWaitsOnAnotherGoroutineIsReportedOnceAfterAMinute(t *testing.T) {
 	nonLenders(1).each(t, func(t *testing.T, r *route) {
 		r.start(t.Context(), elsewhere(r.awaiting(give(1))))
-		requireOneDeadlockReport(t, r.errs, time.Minute)
+		requireOneDeadlockReport(t, r.errs)
 	})
 }
 
@@ -95,14 +95,14 @@ func TestAJobThatWaitsOnAFuturesDoneIsReportedOnceAfterAMinute(t *testing.T) {
 		errs, handler := handled()
 		p := newPool(t, 1, handler)
 		process(t.Context(), p, doing(func(ctx context.Context) { <-submit(ctx, t, p, give(1)).Done() }))
-		requireOneDeadlockReport(t, errs, time.Minute)
+		requireOneDeadlockReport(t, errs)
 	})
 }
 
 func TestAChildThatALimitHoldsBackForGoodIsReported(t *testing.T) {
 	nonLenders(2, inLane(tunny.Lane{Limit: 1})).each(t, func(t *testing.T, r *route) {
 		r.start(t.Context(), r.awaiting(give(1)))
-		requireOneDeadlockReport(t, r.errs, time.Minute)
+		requireOneDeadlockReport(t, r.errs)
 	})
 }
 
@@ -127,7 +127,7 @@ func TestAWaitIsNotReportedWhileOtherJobsEnd(t *testing.T) {
 		for range 5 {
 			require.NoError(t, r.run(background, sleep(50*time.Second)))
 		}
-		requireOneDeadlockReport(t, r.errs, time.Minute)
+		requireOneDeadlockReport(t, r.errs)
 	})
 }
 
