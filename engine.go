@@ -37,6 +37,7 @@ type engine struct {
 	// These are written under mu, and read without it.
 	halted   atomic.Bool // Shutdown ran out of time
 	hasWaits atomic.Bool // nested.waits is not empty, so the end of every job is noted
+	inSurvey atomic.Bool // survey may be reading a job that has just ended
 	size     atomic.Pointer[sizeNote]
 	_        [64]byte // every call reads the fields above, and waiting work writes those below
 	slowPath atomic.Uint32

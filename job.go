@@ -91,7 +91,7 @@ func (j *job) life() *jobctx.Life {
 // mayReuse reports whether nothing points to a job that its worker has let go of. Shutdown
 // sets halted before it looks for jobs.
 func (e *engine) mayReuse(j *job) bool {
-	return j.cancellation == nil && j.timeout == nil && !j.hadChildren && !j.pinned && !e.halted.Load()
+	return j.cancellation == nil && j.timeout == nil && !j.hadChildren && !j.pinned && !e.halted.Load() && !e.inSurvey.Load()
 }
 
 // A result says how a job ended. The zero value is success.

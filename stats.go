@@ -70,6 +70,8 @@ func (p *PoolOf[In, Out]) QueueLength() int64 {
 func (e *engine) survey() (s Stats, unsettled int) {
 	e.lock()
 	defer e.mu.Unlock()
+	e.inSurvey.Store(true)
+	defer e.inSurvey.Store(false)
 	s = Stats{
 		Size: e.roster.Size(), Replaced: e.roster.Replaced(),
 		Waiting: e.backlog.Calls(), Queued: e.backlog.Queued(), Abandoned: e.abandoned,
