@@ -88,7 +88,6 @@ func (p *PoolOf[In, Out]) process(ctx context.Context, in In, timeout time.Durat
 	} else if c.job.inline {
 		c.turn = req.worker
 	} else {
-		c.retChan = req.retChan // read now: the send gives the request back to its worker
 		req.jobChan <- step{runJob, &c.job}
 	}
 
@@ -197,6 +196,9 @@ func (e *engine) takeRequest(c *caller) *workRequest {
 		return nil
 	}
 	j.worker, j.tookOffer, j.counted = w, true, true
+	if !j.inline {
+		c.retChan = w.request.retChan // before Shutdown can find the job, and answer there
+	}
 	w.current.Store(j)
 	return &w.request
 }
