@@ -65,6 +65,8 @@ type mapTask[In, Out any] struct {
 // mapItems says which items of its part a job stands for. The engine's lock guards the
 // spans, but not the taking of items from one's own.
 type mapItems struct {
+	countedEarly int // successes counted when its worker was written off
+
 	partsJob *job
 	spans    *span.Set  // nil for a turn
 	first    int        // of a turn; of a part that was dropped, one that it had left
@@ -274,7 +276,8 @@ func (t *mapItems) endTurnLocked(j *job) {
 	}
 	e, more := j.batch.engine, t.more()
 	t.span.Release()
-	e.counts[Succeeded].Add(uint64(more))
+	e.counts[Succeeded].Add(uint64(more - t.countedEarly))
+	t.countedEarly = 0
 	e.backlog.TookMore(&j.entry, more)
 }
 

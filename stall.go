@@ -135,6 +135,10 @@ func (w *workerWrapper) writeOffLocked() {
 	if j := w.current.Load(); j != nil {
 		w.engine.backlog.Strand(&j.entry)
 	}
+	if t := w.turn; t != nil { // Stats no longer finds these on the worker
+		t.countedEarly = t.more()
+		w.engine.counts[Succeeded].Add(uint64(t.countedEarly))
+	}
 	w.releaseTurnLocked()
 	if w.attempt != nil && w.attempt.unbuilt != nil {
 		startAllLocked(w.attempt.unbuilt)
