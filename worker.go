@@ -236,7 +236,7 @@ func (w *workerWrapper) letGo(j *job, ran bool) step {
 		w.switchRetChan()
 	}
 	j.ran = ran
-	mustCheckIn := j.entry.Started() || j.hadChildren // the engine has a record of it
+	mustCheckIn := j.entry.Started() || j.hadChildren || w.engine.hasWaits.Load() // the engine must hear of its end
 	if ran && w.readier != nil && w.reusable() {
 		return w.prepareToGetReady(mustCheckIn)
 	}
