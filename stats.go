@@ -70,7 +70,9 @@ func (p *PoolOf[In, Out]) QueueLength() int64 {
 func (e *engine) survey() (s Stats, unsettled int) {
 	e.lock()
 	defer e.mu.Unlock()
-	e.dispatchLocked() // which counts the jobs that streaks have taken
+	if e.streaks.Len() > 0 {
+		e.dispatchLocked() // which counts the jobs that they have taken
+	}
 	s = Stats{
 		Size: e.roster.Size(), Replaced: e.roster.Replaced(),
 		Waiting: e.backlog.Calls(), Queued: e.backlog.Queued(), Abandoned: e.abandoned,
