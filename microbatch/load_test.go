@@ -122,8 +122,9 @@ func TestCallersInALoopWhoBarelyFitAreNotHarmed(t *testing.T) {
 			serve, traffic := b.open(t, 0, loadtest.Sleep), b.traffic(loadtest.HasDeadline, time.Second)
 			fit := traffic.Size * int(traffic.Patience/traffic.Mean)
 			calls := traffic.Loop(fit*8/10, func(ctx context.Context, job time.Duration) error {
-				if rand.IntN(100) == 0 {
-					hurried, cancel := context.WithTimeout(ctx, rand.N(traffic.Patience))
+				r := rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), 0)) // virtual time, so the same in every run
+				if r.IntN(100) == 0 {
+					hurried, cancel := context.WithTimeout(ctx, time.Duration(r.Int64N(int64(traffic.Patience))))
 					defer cancel()
 					ctx = hurried
 				}

@@ -194,7 +194,7 @@ func TestLoadOfClientsThatRetryRecoversFromABurst(t *testing.T) {
 	}
 }
 
-func TestLoadOfCallersInALoopThatFitIsUnharmedOnceASurgeHasPassed(t *testing.T) {
+func TestLoadOfCallersInALoopThatFitRecoversFromASurge(t *testing.T) {
 	inVariants(t, everyVariant, func(t *testing.T, v loadVariant) {
 		tr := v.traffic(2 * time.Second)
 		serve := v.server(t, tr.Size)
@@ -209,8 +209,8 @@ func TestLoadOfCallersInALoopThatFitIsUnharmedOnceASurgeHasPassed(t *testing.T) 
 		others.Wait()
 		if v.times == loadtest.Even {
 			assert.Zero(t, calls.Failed())
-		} else { // a few long jobs do not fit in any order
-			assert.LessOrEqual(t, calls.Failed(), settled(tr.Loop(88, strictServer(t, tr.Size))).Failed()+0.005)
+		} else { // a few long jobs fit in no order, and can keep the policy on until it next tries order of arrival
+			assert.Less(t, calls.Failed(), 0.05)
 		}
 	})
 }

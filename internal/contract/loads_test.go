@@ -168,13 +168,17 @@ func TestLoadOfCallersInALoopThatDoNotFitFailsAboutAFifthAtMost(t *testing.T) {
 	inVariants(t, everyVariant, func(t *testing.T, v loadVariant) {
 		tr := v.traffic(3 * time.Second)
 		calls := tr.Loop(128, v.server(t, tr.Size))
+		limit := 0.2
+		if v.shedding { // a caller that is refused early comes back early, and so fails more often
+			limit += 0.03
+		}
 		if v.times != loadtest.Bimodal {
-			assert.LessOrEqual(t, calls.Failed(), 0.2)
+			assert.LessOrEqual(t, calls.Failed(), limit)
 			return
 		}
 		// A wait that leaves the long jobs time for the rest of their requests loses a fifth of these
 		// callers, give or take. Strict order fails fewer, but most of the long jobs, after running them.
-		assert.LessOrEqual(t, calls.Failed(), 0.22)
+		assert.LessOrEqual(t, calls.Failed(), limit+0.02)
 		assert.Greater(t, tr.Goodput(calls, 0), tr.Goodput(tr.Loop(128, strictServer(t, tr.Size)), 0)+0.15)
 	})
 }

@@ -140,6 +140,8 @@ func (t Traffic) Loop(n int, serve Server) Calls {
 				if c.Took == 0 {
 					time.Sleep(time.Millisecond)
 				}
+				// Events at the same virtual instant come in any order, whatever the seed.
+				time.Sleep(1 + time.Duration(own.Rand.Int64N(int64(time.Microsecond))))
 			}
 		})
 	}
