@@ -117,7 +117,7 @@ func (w *workerWrapper) runJob(j *job) (next step) {
 	// A cancel that comes before this finds the job pending, and it never starts.
 	if !j.state.CompareAndSwap(pending, running) {
 		w.awaitCancel(j)
-		return w.moveOn(j, false)
+		return w.afterJob(j, false)
 	}
 	if e.halted.Load() { // Shutdown looks only for jobs that are running, and may have just missed it
 		e.cancel(j, cancelled(ErrPoolNotRunning))
@@ -170,7 +170,7 @@ func (w *workerWrapper) finish(j *job, r result) step {
 	if j.state.Swap(settled) == settled {
 		w.awaitCancel(j)
 		w.dropResult(j, r)
-		return w.moveOn(j, true)
+		return w.afterJob(j, true)
 	}
 	if r.err != nil && j.missedDeadline() {
 		j.callerLeft = true
@@ -186,7 +186,7 @@ func (w *workerWrapper) finish(j *job, r result) step {
 	}
 	if !j.awaited {
 		task.deliver(r)
-		return w.moveOn(j, true)
+		return w.afterJob(j, true)
 	}
 	next := w.letGo(j, true)
 	task.deliver(r) // which gives a call back to its caller
@@ -213,8 +213,8 @@ func (j *job) missedDeadline() bool {
 	return ok && time.Until(deadline) <= 0
 }
 
-// moveOn is letGo for a job whose result has been delivered.
-func (w *workerWrapper) moveOn(j *job, ran bool) step {
+// afterJob is letGo for a job whose result has been delivered.
+func (w *workerWrapper) afterJob(j *job, ran bool) step {
 	next := w.letGo(j, ran)
 	j.task.release()
 	return next
