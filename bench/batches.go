@@ -117,7 +117,7 @@ var perRequestPeers = []contender{
 		p.Release()
 	}),
 	perRequest("pond", func(s shape, ins []int) {
-		work, p := s.work(), pond.NewResultPool[int](s.workers)
+		work, p := s.work(), pond.NewResultPool[int](s.workers, pond.WithQueueSize(s.queueSize()))
 		group := p.NewGroup()
 		for _, i := range ins {
 			group.Submit(func() int { return work(i) })

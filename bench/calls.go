@@ -126,11 +126,6 @@ func ourPool(s shape, opts ...tunny.Option) *tunny.PoolOf[int, int] {
 	return tunny.NewFuncOf(s.workers, func(_ context.Context, i int) (int, error) { return work(i), nil }, opts...)
 }
 
-// withoutNote is a contender on a plain pool, to show what an option costs.
-func withoutNote(c contender) contender {
-	return contender{c.name + " without it", func(s shape) (func(int), func()) { return c.open(s.noted("")) }}
-}
-
 func ourProcess(opts ...tunny.Option) contender {
 	return contender{ourName, func(s shape) (func(int), func()) {
 		p := ourPool(s, opts...)
@@ -178,7 +173,7 @@ func antsReply[T any](payload func(int) T, job func(shape) func(T) T) contender 
 
 func pondWait[T any](payload func(int) T, job func(shape) func(T) T) contender {
 	return contender{"pond", func(s shape) (func(int), func()) {
-		work, p := job(s), pond.NewResultPool[T](s.workers)
+		work, p := job(s), pond.NewResultPool[T](s.workers, pond.WithQueueSize(s.queueSize()))
 		return s.each(func(i int) {
 			in := payload(i)
 			must(p.Submit(func() T { return work(in) }).Wait())
@@ -254,35 +249,6 @@ var pingPong = perRun("ping-pong", func(s shape, n int) {
 		}
 	})
 })
-
-// bareExchange is our three channels and nothing else: no accounts, no cancel,
-// no Close.
-var bareExchange = contender{"bare exchange", func(s shape) (func(int), func()) {
-	type request struct{ jobChan, retChan chan int }
-	work, reqChan := s.work(), make(chan *request, s.workers)
-	for range min(s.workers, s.callers) {
-		go func() {
-			req := &request{make(chan int, 1), make(chan int)}
-			for reqChan <- req; ; reqChan <- req {
-				i, open := <-req.jobChan
-				if !open {
-					return
-				}
-				req.retChan <- work(i)
-			}
-		}()
-	}
-	run := s.each(func(i int) {
-		req := <-reqChan
-		req.jobChan <- i
-		<-req.retChan
-	})
-	return run, func() {
-		for range min(s.workers, s.callers) {
-			close((<-reqChan).jobChan)
-		}
-	}
-}}
 
 // allCores runs the jobs with no pool, on as many cores as the shape can use.
 func allCores(blocking bool) contender {

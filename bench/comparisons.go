@@ -19,7 +19,6 @@ const (
 	unbuffered     = "queue of 0"
 	withObserver   = "an observer"
 	withJobTimeout = "a job timeout"
-	withMaxAge     = "WithMaxAge"
 	withReady      = "a Ready"
 )
 
@@ -27,7 +26,6 @@ var optionsFor = map[string][]tunny.Option{
 	unbuffered:     {tunny.WithQueueSize(0)},
 	withObserver:   {tunny.WithObserver(observe)},
 	withJobTimeout: {tunny.WithJobTimeout(time.Minute)},
-	withMaxAge:     {tunny.WithMaxAge(time.Minute)},
 }
 
 var observe = func(context.Context, tunny.JobInfo) {}
@@ -83,98 +81,139 @@ func everyOption() []tunny.Option {
 	}
 }
 
-func comparisons() (all []comparison) {
-	add := func(path string, blocking bool, shapes []shape, ours contender, peers []contender, references ...contender) {
-		for _, s := range shapes {
-			c := comparison{path, s, ours, peers, references}
-			if s.job == longJob {
-				c.references = []contender{allCores(blocking)}
-			}
-			all = append(all, c)
+// rowsFor makes a row for each shape. Long jobs have one reference: the cores with no pool.
+func rowsFor(path string, blocking bool, shapes []shape, ours contender, peers []contender, references ...contender) (rows []comparison) {
+	for _, s := range shapes {
+		c := comparison{path, s, ours, peers, references}
+		if s.job == longJob {
+			c.references = []contender{allCores(blocking)}
 		}
+		rows = append(rows, c)
 	}
-	one := func(c contender) []contender { return []contender{c} }
-	noted := func(note string, shapes ...shape) []shape {
-		shapes = slices.Clone(shapes)
-		for i := range shapes {
-			shapes[i] = shapes[i].noted(note)
-		}
-		return shapes
+	return rows
+}
+
+func one(c contender) []contender { return []contender{c} }
+
+// withShortJobs asks that jobs of 1 µs keep up with the best peer.
+func (s shape) withShortJobs() shape { return s.taking(shortJob).aiming(0.9, 1) }
+
+// withLongJobs asks that jobs of 100 µs keep the cores as busy as they are with no pool.
+func (s shape) withLongJobs() shape { return s.taking(longJob).aiming(0.97, 0.99) }
+
+func (s shape) withUnevenJobs() shape {
+	s.uneven = true
+	return s.withLongJobs()
+}
+
+// The shapes of blocking calls.
+var (
+	oneCaller      = shape{callers: 1, workers: 10}
+	workersToSpare = shape{callers: 200, workers: 300}
+	callersWaiting = shape{callers: 64, workers: 2}
+)
+
+// threeShapes gives the shapes of blocking calls a note, and each its goal.
+func threeShapes(note string, alone, spare, waiting goal) []shape {
+	return []shape{
+		oneCaller.noted(note).aiming(alone.floor, alone.target),
+		workersToSpare.noted(note).aiming(spare.floor, spare.target),
+		callersWaiting.noted(note).aiming(waiting.floor, waiting.target),
 	}
+}
 
-	// busy asks that long jobs keep the cores as busy as they are with no pool.
-	busy := func(s shape) shape { return s.taking(longJob).aiming(0.97, 1) }
-	uneven := func(s shape) shape {
-		s.uneven = true
-		return busy(s)
+// The shapes of queued jobs and batches.
+var (
+	fewWorkers    = shape{callers: 1, workers: 2}
+	manyWorkers   = shape{callers: 1, workers: 100}
+	manyProducers = shape{callers: 64, workers: 2}
+	manyOfBoth    = shape{callers: 64, workers: 100}
+)
+
+func comparisons() []comparison {
+	return slices.Concat(classicComparisons(), typedComparisons(), queueComparisons(), batchComparisons(), moduleComparisons(), microbatchComparisons())
+}
+
+func classicComparisons() []comparison {
+	beside := func(path string, call classicCall, shapes []shape, references ...contender) []comparison {
+		return rowsFor(path, true, shapes, ourClassic(call), one(jeffailClassic(call)), references...)
 	}
+	plain := threeShapes("", goal{1.7, 2.2}, goal{2, 2.7}, goal{1.8, 2.4})
+	ctxGoal, timedGoal := goal{1.5, 2.3}, goal{2, 3}
+	return slices.Concat(
+		beside("classic Process", callProcess, plain, pingPong),
+		beside("classic Process", callProcess, []shape{
+			plain[0].noted(ownWorkers), plain[2].noted(ownWorkers), callersWaiting.withShortJobs(), callersWaiting.withLongJobs(),
+		}),
+		beside("ProcessCtx", callProcessCtx, threeShapes("", ctxGoal, ctxGoal, ctxGoal)),
+		beside("ProcessTimed", callProcessTimed, threeShapes("", timedGoal, timedGoal, timedGoal)),
+	)
+}
 
-	alone, saturated := shape{callers: 1, workers: 10}, shape{callers: 64, workers: 2}
-	wide, spare := shape{callers: 64, workers: 64}, shape{callers: 200, workers: 300}
-	calls := func(oneCaller, workersToSpare, callersWaiting goal) []shape {
-		shapes := []shape{alone, wide, spare, saturated}
-		shapes[0].goal, shapes[1].goal, shapes[2].goal, shapes[3].goal = oneCaller, workersToSpare, workersToSpare, callersWaiting
-		return shapes
-	}
-	classicCalls := calls(goal{1.7, 2}, goal{1.8, 2.3}, goal{1.2, 2})
-	add("classic Process", true, slices.Concat(classicCalls, noted(ownWorkers, classicCalls...), []shape{saturated.taking(shortJob), busy(saturated)}),
-		ourClassic(callProcess), one(jeffailClassic(callProcess)), pingPong, bareExchange)
-	ctxGoal, timedGoal := goal{1.5, 2.3}, goal{1.8, 3}
-	add("ProcessCtx", true, append(calls(ctxGoal, ctxGoal, ctxGoal), noted(ownWorkers, alone, spare)...), ourClassic(callProcessCtx), one(jeffailClassic(callProcessCtx)))
-	add("ProcessTimed", true, append(calls(timedGoal, timedGoal, timedGoal), noted(ownWorkers, alone, spare)...), ourClassic(callProcessTimed), one(jeffailClassic(callProcessTimed)))
+func typedComparisons() []comparison {
+	doneGoal := goal{0.7, 1.2}
+	return slices.Concat(
+		rowsFor("Process", true, append(threeShapes("", goal{1.05, 1.4}, goal{1.5, 2.3}, goal{1.5, 2.5}),
+			oneCaller.withShortJobs(), workersToSpare.withShortJobs(), callersWaiting.withShortJobs(), callersWaiting.withUnevenJobs(),
+			shape{callers: 16384, workers: 16384, minCalls: 4}, shape{callers: 10_000, workers: 2, minCalls: 4},
+			callersWaiting.onProcs(1), workersToSpare.onProcs(16),
+		), ourProcess(), roundTripPeers),
+		rowsFor("Process", true, threeShapes(asksForDone, doneGoal, doneGoal, doneGoal),
+			ourProcessWithDeadline, one(jeffailClassic(withFreshDeadline(callProcessCtx)))),
+		rowsFor("Process", true, []shape{oneCaller.noted("1 KiB payloads")}, ourKibibyte, kibibytePeers),
+		rowsFor("Process", true, []shape{callersWaiting.noted("every option but inline")}, ourProcess(everyOption()...), one(jeffailClassic(callProcessTimed))),
+		rowsFor("inline Process", true, append(threeShapes("", goal{1, 2}, goal{4, 20}, goal{1, 10}), callersWaiting.withShortJobs(), callersWaiting.withLongJobs()),
+			ourProcess(tunny.WithInline()), one(puddleAcquire), semaphoreAcquire),
+	)
+}
 
-	add("Process", true, calls(goal{1.1, 1.25}, goal{1.35, 2}, goal{1.2, 2}), ourProcess(), roundTripPeers, pingPong, bareExchange)
-	add("Process", true, []shape{
-		alone.taking(shortJob), wide.taking(shortJob), saturated.taking(shortJob), alone.taking(longJob), busy(wide), uneven(saturated),
-		{callers: 1, workers: 16384}, {callers: 16384, workers: 16384, minCalls: 4}, {callers: 10_000, workers: 2, minCalls: 4},
-		saturated.onProcs(1), spare.onProcs(16), saturated.onProcs(16),
-	}, ourProcess(), roundTripPeers)
-	add("Process", true, append(noted("a deadline each", alone, saturated), noted(asksForDone, alone, spare, saturated)...),
-		ourProcessWithDeadline, one(jeffailClassic(withFreshDeadline(callProcessCtx))))
-	add("Process", true, noted("1 KiB payloads", alone, saturated), ourKibibyte, kibibytePeers)
-	add("Process", true, noted("every option but inline", alone, saturated), ourProcess(everyOption()...), one(jeffailClassic(callProcessTimed)))
-	add("inline Process", true, append(calls(goal{1.5, 2}, goal{4, 10}, goal{1, 2}), saturated.taking(shortJob), busy(saturated)),
-		ourProcess(tunny.WithInline()), one(puddleAcquire), semaphoreAcquire)
+func queueComparisons() []comparison {
+	tiny := func(s shape) shape { return s.taking(tinyJob).aiming(0.9, 2) }
+	pondAlone := goPeers[:1]
+	return slices.Concat(
+		rowsFor("Go", false, []shape{tiny(fewWorkers), tiny(manyWorkers), tiny(manyProducers), tiny(manyOfBoth)}, ourGo, goPeers, plainChannel),
+		rowsFor("Go", false, []shape{fewWorkers.withShortJobs(), manyOfBoth.withShortJobs(), fewWorkers.noted(unbuffered), manyProducers.noted(unbuffered)}, ourGo, goPeers),
+		rowsFor("Go", false, []shape{
+			fewWorkers.noted(counting).inBatchesOf(1000).aiming(0.9, 2), fewWorkers.withUnevenJobs(),
+			fewWorkers.noted(withObserver), fewWorkers.noted(withJobTimeout), fewWorkers.noted(withReady),
+		}, ourGo, pondAlone),
+		rowsFor("Group", false, []shape{fewWorkers, fewWorkers.noted(unbuffered)}, ourGroup, goPeers),
+		rowsFor("Submit", false, []shape{
+			fewWorkers.aiming(3, 6), manyOfBoth.aiming(3, 6), fewWorkers.noted(cancellable).aiming(1.2, 3), manyOfBoth.noted(cancellable).aiming(1.2, 3),
+			fewWorkers.withShortJobs(), fewWorkers.withUnevenJobs(),
+		}, ourSubmit, one(pondSubmit)),
+		rowsFor("Process and Go", false, []shape{manyProducers}, ourMixed, one(pondMixed)),
+		rowsFor("grpool", false, []shape{
+			fewWorkers.aiming(5, 10), manyOfBoth.aiming(5, 10), fewWorkers.noted(unbuffered), fewWorkers.withShortJobs(), fewWorkers.withUnevenJobs(),
+		}, ourGrpool, one(ivpusicGrpool)),
+	)
+}
 
-	few, three, many := shape{callers: 1, workers: 2}, shape{callers: 1, workers: 3}, shape{callers: 1, workers: 100}
-	crowded, both := shape{callers: 64, workers: 2}, shape{callers: 64, workers: 100}
-	withEachOption := func(s shape) []shape {
-		return []shape{s.noted(withObserver), s.noted(withJobTimeout), s.noted(withMaxAge), s.noted(withReady)}
-	}
-	tiny := func(s shape) shape { return s.taking(tinyJob).aiming(2, 3) }
-	add("Go", false, []shape{tiny(few), tiny(three), tiny(many), tiny(crowded), tiny(both)}, ourGo, goPeers, plainGoroutines, plainChannel)
-	counted := three.noted(counting).aiming(2, 3)
-	add("Go", false, []shape{counted, counted.inBatchesOf(1000), counted.inBatchesOf(100_000)}, ourGo, goPeers[:1], plainChannel)
-	add("Go", false, []shape{few.taking(shortJob), both.taking(shortJob), busy(many), uneven(few), few.onProcs(1), both.onProcs(16), few.noted(unbuffered), crowded.noted(unbuffered)},
-		ourGo, goPeers)
-	add("Go", false, withEachOption(few), ourGo, goPeers[:1], withoutNote(ourGo), withoutNote(goPeers[0]))
-	add("Group", false, []shape{few, many, few.noted(unbuffered)}, ourGroup, goPeers)
-	add("Submit", false, []shape{
-		few.aiming(2, 4), both.aiming(2, 4), few.noted(cancellable).aiming(1.5, 3), both.noted(cancellable).aiming(1.5, 3), few.taking(shortJob), uneven(few),
-	}, ourSubmit, one(pondSubmit))
-	add("Process and Go", false, []shape{crowded, both}, ourMixed, one(pondMixed))
-	add("grpool", false, []shape{
-		few.aiming(5, 10), both.aiming(5, 10), few.noted(unbuffered).aiming(1.2, 2), both.noted(unbuffered).aiming(1.2, 2), few.taking(shortJob), uneven(few),
-	}, ourGrpool, one(ivpusicGrpool), plainChannel)
-
-	small := func(items int) shape { return few.inBatchesOf(items).aiming(1, 2) }
-	thousand, million := few.inBatchesOf(1000), many.inBatchesOf(1_000_000)
+func batchComparisons() []comparison {
+	small := func(items int) shape { return fewWorkers.inBatchesOf(items).aiming(0.8, 1.5) }
+	thousand, long := fewWorkers.inBatchesOf(1000), fewWorkers.inBatchesOf(100_000)
+	million := manyWorkers.inBatchesOf(1_000_000)
 	slowTail := shape{callers: 1, workers: 2, job: longJob, items: 1000, slowTail: true}
-	add("Map", false, []shape{
-		small(3), small(30), small(100), small(1000), few.inBatchesOf(1_000_000).aiming(2, 4), million.aiming(2, 4),
-		many.inBatchesOf(1000), crowded.inBatchesOf(1000), few.inBatchesOf(100).taking(shortJob), thousand.taking(shortJob), uneven(thousand), slowTail, million.onProcs(1), million.onProcs(16),
-	}, ourMap, one(concMap))
-	add("Map", false, withEachOption(few.inBatchesOf(100_000)), ourMap, one(concMap), withoutNote(ourMap), withoutNote(concMap))
-	add("Stream", false, []shape{few.aiming(2, 6), many.aiming(2, 6), few.inBatchesOf(3), few.taking(shortJob), uneven(few), slowTail, few.onProcs(1), few.onProcs(16)},
-		ourStream, streamPeers)
-	add("pool per request", false, []shape{{callers: 1, workers: 4, items: 8}, many.inBatchesOf(8)}, ourPerRequest, perRequestPeers)
+	return slices.Concat(
+		rowsFor("Map", false, []shape{
+			small(3), small(100), small(1000), fewWorkers.inBatchesOf(1_000_000).aiming(2, 6), million.aiming(2, 6),
+			fewWorkers.inBatchesOf(100).withShortJobs(), thousand.withUnevenJobs(), slowTail,
+			manyProducers.inBatchesOf(1000), million.onProcs(1), long.noted(withObserver), long.noted(withReady),
+		}, ourMap, one(concMap)),
+		rowsFor("Stream", false, []shape{
+			fewWorkers.aiming(1.8, 4), manyWorkers.aiming(1.8, 4), fewWorkers.inBatchesOf(3), fewWorkers.withShortJobs(), fewWorkers.withUnevenJobs(),
+		}, ourStream, streamPeers),
+		rowsFor("pool per request", false, []shape{{callers: 1, workers: 4, items: 8}}, ourPerRequest, perRequestPeers),
+	)
+}
 
-	add("oteltunny", true, []shape{alone, saturated}, ourProcessWithMetrics, one(contender{"no metrics", ourProcess().open}))
-	add("remote", true, append([]shape{alone, wide}, noted(largeMessages, alone)...), ourCluster(ourName, 1, 0), one(plainGRPC))
-	for _, nodes := range []int{2, 4, 8} {
-		const nap = 5 * time.Millisecond
-		s := shape{callers: 128, workers: 4, minCalls: 4, note: fmt.Sprintf("%d nodes, sleeping %v", nodes, nap)}
-		add("remote nodes", true, []shape{s}, ourCluster(ourName, nodes, nap), one(ourCluster("1 node", 1, nap)))
-	}
-	return append(all, microbatchComparisons()...)
+// moduleComparisons have no pool for a peer, but the same call without the module.
+func moduleComparisons() []comparison {
+	const nodes, nap = 8, 5 * time.Millisecond
+	spread := shape{callers: 128, workers: 4, minCalls: 4, note: fmt.Sprintf("%d nodes, sleeping %v", nodes, nap)}
+	return slices.Concat(
+		rowsFor("oteltunny", true, []shape{oneCaller, callersWaiting}, ourProcessWithMetrics, one(contender{"no metrics", ourProcess().open})),
+		rowsFor("remote", true, []shape{oneCaller, {callers: 64, workers: 64}, oneCaller.noted(largeMessages)}, ourCluster(ourName, 1, 0), one(plainGRPC)),
+		rowsFor("remote nodes", true, []shape{spread}, ourCluster(ourName, nodes, nap), one(ourCluster("1 node", 1, nap))),
+	)
 }

@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/tunny/tunny"
 )
@@ -22,7 +20,6 @@ quiet lane, or for all 64 keys. Each peer has its best tuning for each load.
 
 const laneCostMethod = `
 The costs are for a job that does nothing, on real time: the median of a few runs with lanes and without.
-The million callers take 6 GB, and run once.
 
 `
 
@@ -63,19 +60,6 @@ func queueAllAtOnce(p *tunny.PoolOf[int, int], s shape, n int) {
 	p.SetSize(s.workers)
 }
 
-func callAllAtOnce(p *tunny.PoolOf[int, int], s shape, n int) {
-	p.SetSize(0)
-	var callers sync.WaitGroup
-	for i := range n {
-		callers.Go(func() { must(p.Process(background, i)) })
-	}
-	for p.Stats().Waiting < n {
-		time.Sleep(time.Millisecond)
-	}
-	p.SetSize(s.workers)
-	callers.Wait()
-}
-
 func (c laneCost) nanos(opts ...tunny.Option) float64 {
 	if c.shape.note == allAtOnce {
 		opts = append(opts, tunny.WithQueueSize(c.jobs))
@@ -102,7 +86,6 @@ func laneCostTable() string {
 		{"Go", shape{callers: 1, workers: 2}, 5, million, 10, queueEach},
 		{"Go", shape{callers: 1, workers: 2, note: "a full queue at a time"}, 3, million, million, queueEach},
 		{"Go", shape{callers: 1, workers: 2, note: allAtOnce}, 3, million, million, queueAllAtOnce},
-		{"Process", shape{callers: 1, workers: 2, note: "a caller for each key, " + allAtOnce}, 1, million, million, callAllAtOnce},
 	} {
 		lanes := tunny.WithLanes(func(_ context.Context, i int) tunny.Lane { return tunny.Lane{Key: keys[i%c.keys]} })
 		var without, with, more []float64

@@ -84,13 +84,6 @@ var goPeers = []contender{
 	}),
 }
 
-var plainGoroutines = perRun("goroutines", func(s shape, n int) {
-	job := funcs(s)
-	var done sync.WaitGroup
-	s.each(func(i int) { done.Go(job(i)) })(n)
-	done.Wait()
-})
-
 var plainChannel = perRun("channel", func(s shape, n int) {
 	work, jobs := s.work(), make(chan int, s.queueSize())
 	var workers sync.WaitGroup

@@ -115,14 +115,19 @@ var crowdActions = []struct {
 }{
 	{"cancel", func(c *crowd) time.Duration { return timed(c.cancelAll) }},
 	{"`Shutdown`", func(c *crowd) time.Duration { return timed(c.shutDown) }},
-	{"`Stats`", func(c *crowd) time.Duration {
-		const calls = 100
-		return timed(func() {
-			for range calls {
-				c.pool.Stats()
-			}
-		}) / calls
-	}},
+}
+
+// timeStats times Stats on a pool for which n calls wait.
+func timeStats(n int) time.Duration {
+	const calls = 100
+	c := gather(entryPoints[0], n, false)
+	defer c.cancel()
+	defer c.shutDown()
+	return timed(func() {
+		for range calls {
+			c.pool.Stats()
+		}
+	}) / calls
 }
 
 // timeColdStart times n callers who arrive at a pool that has yet to build any of
@@ -186,6 +191,7 @@ func scaleTable(progress func(line string)) string {
 		}
 		compare(entry.name, "arrive at a cold pool", 1600, func(n int) time.Duration { return timeColdStart(entry, n) })
 	}
+	compare("waiting calls", "`Stats`", 2000, timeStats)
 	return table.String()
 }
 
