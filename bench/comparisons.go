@@ -160,6 +160,7 @@ func typedComparisons() []comparison {
 		), ourProcess(), roundTripPeers),
 		rowsFor("Process", true, threeShapes(asksForDone, doneGoal, doneGoal, doneGoal),
 			ourProcessWithDeadline, one(jeffailClassic(withFreshDeadline(callProcessCtx)))),
+		rowsFor("Process", true, threeShapes(underRequest, goal{}, goal{}, goal{}), ourRequest, requestPeers),
 		rowsFor("Process", true, []shape{oneCaller.noted("1 KiB payloads")}, ourKibibyte, kibibytePeers),
 		rowsFor("Process", true, []shape{callersWaiting.noted("every option but inline")}, ourProcess(everyOption()...), one(jeffailClassic(callProcessTimed))),
 		rowsFor("inline Process", true, append(threeShapes("", goal{1, 2}, goal{4, 20}, goal{1, 10}), callersWaiting.withShortJobs(), callersWaiting.withLongJobs()),
@@ -200,6 +201,7 @@ func batchComparisons() []comparison {
 			fewWorkers.inBatchesOf(100).withShortJobs(), thousand.withUnevenJobs(), slowTail,
 			manyProducers.inBatchesOf(1000), million.onProcs(1), long.noted(withObserver), long.noted(withReady),
 		}, ourMap, one(concMap)),
+		rowsFor("recursive sum by Map", false, []shape{sumShape().aiming(0.7, 1)}, ourSum, one(goroutineSum)),
 		rowsFor("Stream", false, []shape{
 			fewWorkers.aiming(1.8, 4), manyWorkers.aiming(1.8, 4), fewWorkers.inBatchesOf(3), fewWorkers.withShortJobs(), fewWorkers.withUnevenJobs(),
 		}, ourStream, streamPeers),

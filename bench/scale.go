@@ -192,6 +192,10 @@ func scaleTable(progress func(line string)) string {
 		compare(entry.name, "arrive at a cold pool", 1600, func(n int) time.Duration { return timeColdStart(entry, n) })
 	}
 	compare("waiting calls", "`Stats`", 2000, timeStats)
+	write("\n" + header("A chain on 2 workers", "n", "Time for n", "For 10 n", "Ratio", "Peak kB for n", "For 10 n"))
+	for _, c := range chains {
+		write(c.row())
+	}
 	return table.String()
 }
 
