@@ -50,7 +50,6 @@ var virtualLoads = []virtualLoad{
 		tr.For, tr.Patience = 3*time.Second, time.Second
 		return 1 - tr.WithBurst().Offer(serve).Failed()
 	}),
-	steadyLoad("10x", 10, 100*time.Millisecond),
 	steadyLoad("2x; patience 20 ms", 2, 20*time.Millisecond),
 	callsLoad("128 callers in a loop", "answered", func(tr loadtest.Traffic, serve loadtest.Server) float64 {
 		return 1 - tr.Loop(128, serve).Failed()

@@ -69,10 +69,7 @@ var parts = []struct {
 	{"balancing", func() (string, error) { return printed(balancingTable(regexp.MustCompile(""))), nil }},
 	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
 	{"loads", measureLoads},
-	{"overload", func() (string, error) {
-		curves := measureOverload(2*time.Second, func(c curve) { fmt.Print(c.row()) })
-		return overloadTable(curves), drawOverload(curves, filepath.Join(*docs, "overload.png"))
-	}},
+	{"overload", measureOverload},
 }
 
 func printed(text string) string {

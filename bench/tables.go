@@ -107,27 +107,6 @@ func headlineTable(outcomes []outcome) string {
 	return b.String()
 }
 
-func (c curve) row() string {
-	cells := []string{c.server, c.traffic.String()}
-	for _, t := range c.trials {
-		cells = append(cells, fmt.Sprintf("%.0f%%", 100*t.inTime))
-	}
-	return row(append(cells, fmt.Sprint(c.trials[0].refused))...)
-}
-
-func overloadTable(curves []curve) string {
-	cells := []string{"Pool", "Jobs"}
-	for _, load := range loads {
-		cells = append(cells, fmt.Sprintf("%gx", load))
-	}
-	var b strings.Builder
-	b.WriteString(header(append(cells, fmt.Sprintf("Refused at %gx", loads[0]))...))
-	for _, c := range curves {
-		b.WriteString(c.row())
-	}
-	return b.String()
-}
-
 func memoryTable(footprints []footprint) string {
 	var b strings.Builder
 	b.WriteString(header("What", "Bytes of heap and stack", "Goroutines"))
