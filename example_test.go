@@ -126,12 +126,54 @@ func ExamplePoolOf_Group() {
 	// Output: job failed: strconv.Atoi: parsing "two": invalid syntax
 }
 
+// Wait also waits for the jobs that the group's jobs add. With Go and then Close,
+// the closed pool would refuse them.
+func ExamplePoolOf_Group_crawl() {
+	var visited atomic.Int64
+	var group *tunny.Group[int]
+	pool := tunny.NewFuncOf(2, func(_ context.Context, depth int) (struct{}, error) {
+		visited.Add(1)
+		if depth == 5 {
+			return struct{}{}, nil
+		}
+		return struct{}{}, errors.Join(group.Go(depth+1), group.Go(depth+1))
+	})
+	defer pool.Close()
+
+	group = pool.Group(context.Background())
+	_ = group.Go(0) // Wait has any error from Go
+	err := group.Wait()
+	fmt.Println(visited.Load(), err)
+	// Output: 63 <nil>
+}
+
 func ExamplePoolOf_Map() {
 	pool := tunny.NewFuncOf(4, square)
 	defer pool.Close()
 
 	fmt.Println(pool.Map(context.Background(), []int{1, 2, 3, 4}))
 	// Output: [1 4 9 16] <nil>
+}
+
+// A job may wait for its own pool if it passes on its context. It lends its place
+// to the jobs that it waits for, so even one worker is enough.
+func ExamplePoolOf_Map_nested() {
+	var pool *tunny.PoolOf[[]int, int]
+	pool = tunny.NewFuncOf(1, func(ctx context.Context, numbers []int) (int, error) {
+		if len(numbers) == 1 {
+			return numbers[0], nil
+		}
+		half := len(numbers) / 2
+		sums, err := pool.Map(ctx, [][]int{numbers[:half], numbers[half:]})
+		if err != nil {
+			return 0, err
+		}
+		return sums[0] + sums[1], nil
+	})
+	defer pool.Close()
+
+	fmt.Println(pool.Process(context.Background(), []int{1, 2, 3, 4, 5, 6, 7, 8}))
+	// Output: 36 <nil>
 }
 
 func ExamplePoolOf_Stream() {
@@ -472,4 +514,44 @@ func ExampleWithLanes_priority() {
 	// sent: password reset
 	// sent: receipt
 	// sent: newsletter
+}
+
+// While both tenants have work waiting, one gets about three times the other's worker time.
+func ExampleLane_weight() {
+	weights := map[string]int{"paying": 3, "free": 1}
+	used := map[string]time.Duration{} // there is one worker, so it needs no lock
+	pool := tunny.NewFuncOf(1, func(_ context.Context, tenant string) (struct{}, error) {
+		if tenant == "free" && used["paying"] > 300*time.Millisecond {
+			return struct{}{}, errors.New("enough to compare")
+		}
+		began := time.Now()
+		time.Sleep(time.Millisecond)
+		used[tenant] += time.Since(began)
+		return struct{}{}, nil
+	}, tunny.WithLanes(func(_ context.Context, tenant string) tunny.Lane {
+		return tunny.Lane{Key: tenant, Weight: weights[tenant]}
+	}))
+	defer pool.Close()
+
+	_, _ = pool.Map(context.Background(), slices.Repeat([]string{"paying", "free"}, 1000))
+	fmt.Println("paying had over twice the time:", used["paying"] > 2*used["free"])
+	// Output: paying had over twice the time: true
+}
+
+func ExampleWithBudget() {
+	const mib = 1 << 20
+	var inUse atomic.Int64
+	pool := tunny.NewFuncOf(8, func(_ context.Context, size int64) (fitted bool, err error) {
+		defer inUse.Add(-size)
+		return inUse.Add(size) <= 256*mib, nil
+	}, tunny.WithBudget(256*mib, func(size int64) int64 { return size }))
+	defer pool.Close()
+
+	ctx := context.Background()
+	fmt.Println(pool.Map(ctx, []int64{200 * mib, 100 * mib, 1 * mib, 200 * mib}))
+	_, err := pool.Process(ctx, 300*mib)
+	fmt.Println(err)
+	// Output:
+	// [true true true true] <nil>
+	// the job is too large
 }
