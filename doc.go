@@ -19,7 +19,8 @@
 //
 // A lane is the jobs of one key at one priority; see [WithLanes]. By default there
 // is one. Under overload, a call that has waited too long to finish is passed over
-// for a later one in its lane; see [WithStrictOrder].
+// for a later one in its lane; see [WithStrictOrder]. [WithBudget] limits the total
+// cost of the running jobs.
 //
 // A job is accepted or refused in one step. An accepted job runs at most once,
 // and is settled exactly once: its result or its error is delivered, and counted
@@ -39,13 +40,17 @@
 // caller will see go to the error handler, which logs them unless
 // [WithErrorHandler] says otherwise.
 //
-// # Jobs that use their own pool
+// # Nested calls
 //
-// A job or hook may queue jobs on its own pool, resize it, renew it and close it;
-// none of those waits for the job. But a job that waits for its own pool's results
-// holds one worker while it waits for another, and if every worker does so, none is
-// left. Use a deadline or a second pool for that. A job that runs under
-// [WithInline] counts as any other caller, and so can wait for itself.
+// Work that is offered with a running job's context is that job's child. On a pool
+// of functions, a job lends its place to the children that it waits for, so
+// recursion finishes at any size. A worker of [NewOf] cannot be lent, and the wait
+// that would deadlock such a pool fails with [ErrDeadlock]. A job that calls its
+// pool with some other context can still hang it.
+//
+// A job or hook may also queue jobs on its own pool, resize it, renew it and close
+// it; none of those waits for the job. But one that runs under [WithInline] can wait
+// for itself in a shrink, Renew or Close.
 //
 // A pool that is used in a testing/synctest bubble must be made in it, and so must
 // the contexts that it is given.

@@ -57,9 +57,9 @@ func (g *Group[In]) Go(in In) error {
 }
 
 // Wait blocks until the group's jobs have ended, and returns the first failure:
-// a [*JobError], or a bare ctx.Err() or [ErrPoolNotRunning]. When a job fails or
-// times out, or the context ends, no other job starts, and those running are
-// cancelled and waited for.
+// a [*JobError], or a bare ctx.Err(), [ErrPoolNotRunning] or [ErrDeadlock]. When a
+// job fails or times out, or the context ends, no other job starts, and those running
+// are cancelled and waited for. It does not wait for a job that a timer has yet to add.
 func (g *Group[In]) Wait() error {
 	if g.unwatchJob != nil {
 		defer g.unwatchJob()

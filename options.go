@@ -49,7 +49,8 @@ func newConfig(opts []Option) *config {
 // WithQueueSize lets n jobs from Submit, TrySubmit, Go, Group and Stream wait
 // for a worker. With 0, a job is accepted only when a worker is free to take it.
 // The default is 1024. Memory is spent only on jobs that do wait. The pool's own
-// jobs and hooks never block on the queue, and so may take it past n.
+// jobs and hooks, and work offered with a running job's context, never block on the
+// queue, and so may take it past n.
 func WithQueueSize(n int) Option {
 	must(n >= 0, "WithQueueSize: n is negative")
 	return func(c *config) { c.queueSize = n }
@@ -63,9 +64,10 @@ func WithMaxWaiting(n int) Option {
 	return func(c *config) { c.maxWaiting = n }
 }
 
-// WithShedding refuses a call that has a deadline with [ErrOverloaded] when an
-// overloaded pool passes it over, so that its caller can try elsewhere. By default
-// such a call waits on, in case a worker comes free. See [WithStrictOrder].
+// WithShedding refuses a blocking call with [ErrOverloaded] when an overloaded pool
+// finds it too near its deadline, so that its caller can try elsewhere. By default
+// such a call waits on, in case a worker comes free. Queued jobs and Maps are never
+// shed. See [WithStrictOrder].
 func WithShedding() Option {
 	return func(c *config) { c.shedding = true }
 }

@@ -15,6 +15,8 @@ import (
 //
 // ctx bounds only that wait: an accepted job runs, with ctx's values, whatever
 // becomes of ctx. If it fails, the error handler gets a [*JobError].
+//
+// A closed pool refuses the jobs that its own jobs add. To wait for those too, use a [Group].
 func (p *PoolOf[In, Out]) Go(ctx context.Context, in In) error {
 	jobsCtx := ctx
 	if ctx != context.Background() {
@@ -189,9 +191,9 @@ func (f *Future[Out]) settle(out Out, err error) {
 
 func (f *Future[Out]) isSettled() bool { return f.state.Load()&hasResult != 0 }
 
-// Wait returns the job's result and error, as Process would have. If ctx ends
-// first it returns ctx.Err(), and the job is not affected. Nor is it if a job of
-// a [NewOf] pool waits for that same pool, and gets [ErrDeadlock].
+// Wait returns the job's result and error, as Process would have. It returns
+// ctx.Err() if ctx ends first, and [ErrDeadlock] if to wait would deadlock a pool
+// of [NewOf]. Neither affects the job.
 func (f *Future[Out]) Wait(ctx context.Context) (out Out, err error) {
 	mustHaveContext(ctx)
 	if f.isSettled() {

@@ -47,7 +47,7 @@ func WithLanes[In any](laneOf func(context.Context, In) Lane) Option {
 // [ErrTooLarge].
 //
 // The job whose turn it is waits for room, and holds no worker meanwhile. Later jobs that
-// fit may pass it, but only as many as leave it its room, so it is never starved.
+// fit may pass it while they hold at most total less its cost, so it is never starved.
 //
 // cost runs once for each job, on the goroutine that offers it. The call panics if it is
 // negative, and the pool's constructor if In is not its input type.
@@ -61,6 +61,7 @@ func WithBudget[In any](total int64, cost func(In) int64) Option {
 // that it can release what the result holds: one that comes after its caller has
 // gone, those of a Map that fails or a Stream that ends early, and all those of
 // Go and Group. A [Future] keeps its result, whether or not anyone waits for it.
+// Inputs are never discarded, even if they are the results of another stream.
 //
 // Calls may overlap. The pool's constructor panics if Out is not its result type.
 func WithDiscard[Out any](discard func(Out)) Option {
