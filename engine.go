@@ -320,6 +320,26 @@ func (w *workerWrapper) checkInLocked() {
 	if j == nil {
 		return
 	}
+	if w.family == nil || !w.family.ended { // else this is its second visit, with the place given back
+		w.endJobLocked(j)
+	}
+	if e.nested.waits.Len() > 0 || w.family != nil {
+		w.noteEndLocked()
+	}
+	if w.family != nil {
+		if j.batch != nil {
+			j.batch.pinned = true
+		}
+		return
+	}
+	if j.entry.Started() && !w.holdUntilRebuiltLocked(j) {
+		e.backlog.Release(&j.entry)
+	}
+	w.current.Store(nil)
+}
+
+func (w *workerWrapper) endJobLocked(j *job) {
+	e := w.engine
 	e.warmest = w
 	if j.streak != nil {
 		j.streak.endTurnLocked()
@@ -339,19 +359,6 @@ func (w *workerWrapper) checkInLocked() {
 	if j.batch != nil {
 		j.batch.checkIdleLocked()
 	}
-	if e.nested.waits.Len() > 0 || w.family != nil {
-		w.noteEndLocked()
-	}
-	if w.family != nil {
-		if j.batch != nil {
-			j.batch.pinned = true
-		}
-		return
-	}
-	if j.entry.Started() && !w.holdUntilRebuiltLocked(j) {
-		e.backlog.Release(&j.entry)
-	}
-	w.current.Store(nil)
 }
 
 // A gauge is a count that is kept only if an option needs it, and is otherwise nil.

@@ -195,11 +195,13 @@ func (s *stream[In, Out]) consume(yield func(Out, error) bool) error {
 	}
 }
 
-// stoppedBy returns the reason why the pool has stopped the stream, or nil if it has not.
+// stoppedBy returns the reason why the stream was stopped, or nil if it was not.
 func (s *stream[In, Out]) stoppedBy() error {
 	switch {
 	case !s.batch.stopped.Load():
 		return nil
+	case s.batch.ctx.Err() != nil: // it may have ended since the consumer looked
+		return s.batch.ctx.Err()
 	case s.batch.failure() == ErrDeadlock: //nolint:errorlint // ours, unwrapped
 		return ErrDeadlock
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -36,7 +37,10 @@ func eachSeed(t *testing.T, quick uint64, run func(*testing.T, uint64)) {
 			seed = *modelSeed
 		}
 		// A hang never reaches t.Fatal, and its seed is the one most worth having.
-		watchdog := time.AfterFunc(time.Minute, func() { panic(fmt.Sprintf("hung: -model.seed %d", seed)) })
+		watchdog := time.AfterFunc(time.Minute, func() {
+			debug.SetTraceback("all")
+			panic(fmt.Sprintf("hung: -model.seed %d", seed))
+		})
 		func() {
 			passed := false
 			defer func() {
