@@ -42,6 +42,7 @@ func eachSeed(t *testing.T, quick uint64, run func(*testing.T, uint64)) {
 			panic(fmt.Sprintf("hung: -model.seed %d", seed))
 		})
 		func() {
+			defer watchdog.Stop()
 			passed := false
 			defer func() {
 				if !passed {
@@ -51,7 +52,6 @@ func eachSeed(t *testing.T, quick uint64, run func(*testing.T, uint64)) {
 			run(t, seed)
 			passed = !t.Failed()
 		}()
-		watchdog.Stop()
 		if t.Failed() {
 			return
 		}
