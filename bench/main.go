@@ -24,7 +24,7 @@ var (
 	short   = flag.Bool("short", false, "print the headline table, in under two minutes")
 	rows    = flag.String("rows", "", "print the rows of the speed tables that match this regular expression")
 	rounds  = flag.Int("rounds", 9, "samples of each contender in each row")
-	sample  = flag.Duration("sample", 40*time.Millisecond, "the length of a sample")
+	sample  = flag.Duration("sample", 30*time.Millisecond, "the length of a sample")
 )
 
 // printSpeed measures and prints the rows that -rows and -short select.

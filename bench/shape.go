@@ -150,10 +150,11 @@ func spin(steps int) {
 	}
 }
 
+// stepsPerSecond takes short samples, so that other programs interrupt few of them.
 var stepsPerSecond = sync.OnceValue(func() float64 {
-	const steps = 2_000_000
+	const steps = 100_000
 	var rates []float64
-	for range 21 {
+	for range 401 {
 		begin := time.Now()
 		spin(steps)
 		rates = append(rates, steps/time.Since(begin).Seconds())
