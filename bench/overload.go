@@ -101,6 +101,20 @@ func measureCurves(services []service, capacity float64) []curve {
 	return curves
 }
 
+// checkCores fails if a trial of sleeping jobs had no CPU to spare. It then measured
+// the machine, and not the backend.
+func checkCores(curves []curve) error {
+	limit := 0.9 * float64(runtime.GOMAXPROCS(0))
+	for _, c := range curves {
+		for i, t := range c.trials {
+			if !c.service.onCPU && t.coresBusy > limit {
+				return fmt.Errorf("the cores were saturated at %gx for %q: run -only overload on a quiet machine", loads[i], c.service)
+			}
+		}
+	}
+	return nil
+}
+
 func (t trial) String() string {
 	if t.latency == 0 {
 		return "0%"
@@ -147,5 +161,8 @@ func measureOverload() (string, error) {
 		measureCurves([]service{computing}, computing.capacity(time.Second)),
 	)
 	text := printed(overloadMethod(capacity)+overloadTable(curves)) + printed("\n"+burstTable(capacity))
+	if err := checkCores(curves); err != nil {
+		return "", err
+	}
 	return text, drawOverload(curves[:len(backends)], filepath.Join(*docs, "overload.png"))
 }

@@ -110,7 +110,7 @@ var backends = []backend{
 	jeffailBackend,
 	pondBackend("pond, defaults"),
 	refusingPond(8),
-	refusingPond(64),
+	refusingPond(56),
 	failsafeQueue(2, 3),
 	failsafeWait(170 * time.Millisecond),
 }

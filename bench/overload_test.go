@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -41,4 +42,11 @@ func TestTheChartTakesBackendsThatAnswerNothing(t *testing.T) {
 		curves = append(curves, curve{service{backend: b}, make([]trial, len(loads))})
 	}
 	require.NoError(t, drawOverload(curves, filepath.Join(t.TempDir(), "chart.png")))
+}
+
+func TestARunThatSaturatedTheCoresIsAnError(t *testing.T) {
+	saturated := []trial{{coresBusy: float64(runtime.GOMAXPROCS(0))}}
+	assert.Error(t, checkCores([]curve{{service{}, saturated}}))
+	assert.NoError(t, checkCores([]curve{{service{onCPU: true}, saturated}}))
+	assert.NoError(t, checkCores([]curve{{service{}, []trial{{coresBusy: 0.5}}}}))
 }
