@@ -101,10 +101,10 @@ func measureCurves(services []service, capacity float64) []curve {
 	return curves
 }
 
-// checkCores fails if a trial of sleeping jobs had no CPU to spare. It then measured
+// checkCores fails if a trial of sleeping jobs had little CPU to spare. It then measured
 // the machine, and not the backend.
 func checkCores(curves []curve) error {
-	limit := 0.9 * float64(runtime.GOMAXPROCS(0))
+	limit := 0.65 * float64(runtime.GOMAXPROCS(0)) // an average: the peaks are higher
 	for _, c := range curves {
 		for i, t := range c.trials {
 			if !c.service.onCPU && t.coresBusy > limit {
