@@ -217,8 +217,9 @@ func (e *engine) observe(j *job, r, toDeliver result, byWorker bool) {
 
 // A jobTimeout is WithJobTimeout, applied to one job.
 type jobTimeout struct {
-	life *jobctx.Life
-	stop func() bool
+	life   *jobctx.Life
+	timer  *time.Timer
+	target *atomic.Pointer[job] // nil once it is over, since the runtime keeps a stopped timer for a while
 }
 
 // startClock notes when j starts, and applies the job timeout.
@@ -231,19 +232,24 @@ func (e *engine) startClock(j *job) {
 	if j.batch != nil {
 		parent = j.batch.life.Context()
 	}
-	life := jobctx.NewLifeWithTimeout(parent, e.cfg.jobTimeout, ErrJobTimedOut)
-	j.timeout = &jobTimeout{life: life}
-	j.timeout.stop = context.AfterFunc(life.Context(), func() {
-		switch err := j.ctx.Err(); {
-		case err != nil:
-			e.interrupt(j, err)
-		case life.Context().Err() == context.DeadlineExceeded:
-			e.cancel(j, cancelled(ErrJobTimedOut))
-		}
-	})
+	target := new(atomic.Pointer[job])
+	target.Store(j)
+	j.timeout = &jobTimeout{life: jobctx.NewLifeWithTimeout(parent, e.cfg.jobTimeout, ErrJobTimedOut), target: target}
+	j.timeout.timer = time.AfterFunc(e.cfg.jobTimeout, func() { e.timeOut(target.Load()) })
+}
+
+func (e *engine) timeOut(j *job) {
+	if j == nil {
+		return
+	}
+	<-j.timeout.life.Context().Done() // so that it has ended by the time that the caller hears
+	if r := e.unwanted(j, running); r.err != nil {
+		e.cancel(j, r)
+	}
 }
 
 func (t *jobTimeout) finish() {
-	t.stop()
+	t.timer.Stop()
+	t.target.Store(nil)
 	t.life.Finish()
 }

@@ -69,17 +69,17 @@ func (l *lifecycle) reusable() bool { return !l.broken && (l.maxJobs == 0 || l.j
 
 // run is the worker's goroutine.
 func (w *workerWrapper) run() {
-	e := w.engine
 	pprof.SetGoroutineLabels(context.Background()) // it has those of whichever caller started it
 	w.goroutine = goroutine.Current()
-	e.hooks.poolGoroutines.Add(w.goroutine)
-	defer e.hooks.poolGoroutines.Remove(w.goroutine)
+	w.engine.hooks.poolGoroutines.RunAs(w.goroutine, w.live)
+}
+
+func (w *workerWrapper) live() {
 	defer w.retire()
 	defer w.recoverFromReady()
-
 	next := step{action: awaitJob}
-	if !e.factory.isFunc() {
-		next = w.start()
+	if e := w.engine; !e.factory.isFunc() {
+		e.hooks.builders.RunAs(w.goroutine, func() { next = w.start() })
 	}
 	w.serve(next)
 }
@@ -87,8 +87,6 @@ func (w *workerWrapper) run() {
 // start builds the worker, unless that was tried already, and gets it ready.
 func (w *workerWrapper) start() step {
 	e := w.engine
-	e.hooks.builders.Add(w.goroutine)
-	defer e.hooks.builders.Remove(w.goroutine)
 	if w.typed == nil && w.failure == nil {
 		w.build()
 	}

@@ -24,23 +24,27 @@ func Current() ID {
 	return ID(id)
 }
 
-// Inside reports whether the running goroutine is inside the named function.
-func Inside(function string) bool {
+// callers yields the return addresses on the running goroutine's stack.
+func callers(yield func(uintptr) bool) {
 	var pcs [32]uintptr
-	for skip := 2; ; skip += len(pcs) {
-		n := runtime.Callers(skip, pcs[:])
-		frames := runtime.CallersFrames(pcs[:n])
-		for more := n > 0; more; {
-			var frame runtime.Frame
-			frame, more = frames.Next()
-			if frame.Function == function {
-				return true
+	for skip, n := 2, len(pcs); n == len(pcs); skip += n {
+		n = runtime.Callers(skip, pcs[:])
+		for _, pc := range pcs[:n] {
+			if !yield(pc) {
+				return
 			}
 		}
-		if n < len(pcs) {
-			return false
+	}
+}
+
+// Inside reports whether the running goroutine is inside the named function.
+func Inside(function string) bool {
+	for pc := range callers {
+		if frame, _ := runtime.CallersFrames([]uintptr{pc}).Next(); frame.Function == function {
+			return true
 		}
 	}
+	return false
 }
 
 // Set is a set of goroutines, which may be used from any. The zero value is empty.
@@ -49,38 +53,57 @@ type Set struct {
 	members map[ID]int // how often each was added
 }
 
-// Add puts a goroutine in s, until Remove has been called as often.
-func (s *Set) Add(id ID) {
+// Run calls f, with the running goroutine in s until f ends.
+func (s *Set) Run(f func()) { s.RunAs(Current(), f) }
+
+// RunAs is Run for a goroutine that knows its ID.
+func (s *Set) RunAs(id ID, f func()) {
+	s.add(id, 1)
+	defer s.add(id, -1)
+	mark(f)
+}
+
+func (s *Set) add(id ID, n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.members == nil {
 		s.members = map[ID]int{}
 	}
-	s.members[id]++
-}
-
-// Remove undoes one Add.
-func (s *Set) Remove(id ID) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.members[id]--
+	s.members[id] += n
 	if s.members[id] == 0 {
 		delete(s.members, id)
 	}
 }
 
-// Run calls f, with the running goroutine in s until f ends.
-func (s *Set) Run(f func()) {
-	id := Current()
-	s.Add(id)
-	defer s.Remove(id)
-	f()
-}
-
 // HasCurrent reports whether the running goroutine is in s.
 func (s *Set) HasCurrent() bool {
+	if !isMarked() {
+		return false
+	}
 	id := Current()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.members[id] > 0
+}
+
+// mark leaves markPC on the stack while f runs. To find that a goroutine has none, and so is in
+// no Set, is five times as quick as Current. Every producer in "Go: queue of 0" has to.
+//
+//go:noinline
+func mark(f func()) { f() }
+
+var markPC = sync.OnceValue(func() uintptr {
+	var pc [1]uintptr
+	mark(func() { runtime.Callers(2, pc[:]) })
+	return pc[0]
+})
+
+func isMarked() bool {
+	want := markPC()
+	for pc := range callers {
+		if pc == want {
+			return true
+		}
+	}
+	return false
 }

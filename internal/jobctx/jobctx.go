@@ -72,10 +72,8 @@ func (o *Owner) Forget() { o.latest, o.spare = nil, nil }
 // Deadline returns the earlier of the caller's and the job's own.
 func (c *Context) Deadline() (time.Time, bool) {
 	deadline, ok := c.caller.Deadline()
-	if life := c.attachedLife(); life != nil {
-		if own, has := life.Deadline(); has && (!ok || own.Before(deadline)) {
-			return own, true
-		}
+	if l := c.life.Load(); l != nil && l.expiry != nil && (!ok || l.deadline.Before(deadline)) {
+		return l.deadline, true
 	}
 	return deadline, ok
 }
@@ -86,7 +84,7 @@ func (c *Context) Done() <-chan struct{} { return c.attach().Done() }
 // Err is that of any context.
 func (c *Context) Err() error {
 	callerLeft, known := c.caller.Err() != nil, c.life.Load()
-	mayHaveEnded := callerLeft || c.owner.Table.closed.Load() || known != nil && (known.attached.Load() || known.Ended())
+	mayHaveEnded := callerLeft || c.owner.Table.closed.Load() || known != nil && (known.attached.Load() || known.Ended() || known.expiry != nil)
 	if !mayHaveEnded {
 		return nil
 	}

@@ -17,6 +17,9 @@ type Life struct {
 	source context.Context // what it ends with, until it is attached
 	cause  atomic.Pointer[error]
 
+	deadline time.Time
+	expiry   error // the cause at the deadline; nil if it has none
+
 	once     sync.Once
 	attached atomic.Bool
 	standard context.Context
@@ -29,14 +32,7 @@ func NewLife(ctx context.Context) *Life { return &Life{source: ctx} }
 
 // NewLifeWithTimeout returns a Life that also ends after d, with the given cause.
 func NewLifeWithTimeout(ctx context.Context, d time.Duration, cause error) *Life {
-	l := NewLife(ctx)
-	timed, stop := context.WithTimeoutCause(l.Context(), d, cause)
-	cancel := l.cancel
-	l.standard, l.cancel = timed, func(cause error) {
-		cancel(cause)
-		stop()
-	}
-	return l
+	return &Life{source: ctx, deadline: time.Now().Add(d), expiry: cause}
 }
 
 // Context returns the standard context.
@@ -44,6 +40,9 @@ func (l *Life) Context() context.Context {
 	l.once.Do(func() {
 		l.standard, l.cancel = context.WithCancelCause(l.parent.to(l.source))
 		l.source = nil // so that no value is kept which it adds to a cancellable context
+		if l.expiry != nil {
+			l.addDeadline()
+		}
 		l.attached.Store(true)
 	})
 	// End writes cause and then reads attached, and this does the reverse, so one of the two cancels.
@@ -51,6 +50,18 @@ func (l *Life) Context() context.Context {
 		l.cancel(*cause)
 	}
 	return l.standard
+}
+
+func (l *Life) addDeadline() {
+	cancel := l.cancel
+	if cause := l.cause.Load(); cause != nil { // it ended in time, though the deadline may have passed since
+		cancel(*cause)
+	}
+	timed, stop := context.WithDeadlineCause(l.standard, l.deadline, l.expiry)
+	l.standard, l.cancel = timed, func(cause error) {
+		cancel(cause)
+		stop()
+	}
 }
 
 // End ends l with the cause, which may be nil, unless it has ended. It runs none of the caller's code.
