@@ -111,14 +111,17 @@ func TestChildThatPanickedGetsNoQueuedJob(t *testing.T) {
 	assert.Len(t, pids, 5)
 }
 
-func TestPanicOfAGoJobIsReportedOnce(t *testing.T) {
+func TestPanicOfAGoJobIsReportedWithItsInput(t *testing.T) {
 	handler, reported := reports()
 	pool := open(t, actor, 1, handler)
-	require.NoError(t, pool.Go(t.Context(), panicking("")))
-	var panicked *tunny.PanicError
-	assert.ErrorAs(t, receive(t, reported), &panicked)
-	pool.Close()
-	assert.Empty(t, reported)
+	require.NoError(t, pool.Go(t.Context(), panicking("input")))
+	var failed *tunny.JobError
+	for failed == nil {
+		err := receive(t, reported)
+		assert.ErrorContains(t, err, "panic: declared")
+		failed, _ = errors.AsType[*tunny.JobError](err)
+	}
+	assert.Equal(t, panicking("input"), failed.Input)
 }
 
 func TestGoexitGivesErrWorkerClosed(t *testing.T) {

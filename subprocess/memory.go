@@ -37,7 +37,11 @@ func readMemoryUse(statm *os.File) (memoryUse, error) {
 		return memoryUse{}, err
 	}
 	var sizes [7]int64
-	for i, field := range bytes.Fields(buffer[:n])[:len(sizes)] {
+	fields := bytes.Fields(buffer[:n])
+	if len(fields) < len(sizes) {
+		return memoryUse{}, fmt.Errorf("%s has too few fields", statm.Name())
+	}
+	for i, field := range fields[:len(sizes)] {
 		pages, err := strconv.ParseInt(string(field), 10, 64)
 		if err != nil {
 			return memoryUse{}, err

@@ -24,6 +24,7 @@ type worker[In, Out any] struct {
 	life     context.Context // the constructor's
 	child    *child          // nil once its death has been told
 	hasReady bool
+	watched  bool // the child's death retires the worker
 
 	// unreported is for the error handler, which a worker reaches only through Close.
 	unreported error
@@ -49,8 +50,7 @@ func (w *worker[In, Out]) start(ctx context.Context) error {
 		w.dropChild()
 		return err
 	}
-	// Not sooner: a death until now is the constructor's error, which Retire would hide.
-	context.AfterFunc(process.exited, func() { tunny.Retire(w.life) })
+	w.watched = false
 	return nil
 }
 
@@ -78,11 +78,21 @@ func (w *worker[In, Out]) dropChild() {
 
 // Ready runs that of the child's worker, if it has one.
 func (w *worker[In, Out]) Ready(ctx context.Context) error {
-	if !w.hasReady || w.child == nil {
+	if w.child == nil {
 		return nil
 	}
-	_, err := ask(ctx, w, kindReady, boolCodec)
-	return err
+	if w.hasReady {
+		_, err := ask(ctx, w, kindReady, boolCodec)
+		if err != nil {
+			return err
+		}
+	}
+	// Not sooner: the pool would give Retire as the cause of a failed start, and hide the crash.
+	if !w.watched {
+		w.watched = true
+		context.AfterFunc(w.child.exited, func() { tunny.Retire(w.life) })
+	}
+	return nil
 }
 
 // Process runs a job in the child.
@@ -149,7 +159,7 @@ func ask[T, In, Out any](ctx context.Context, w *worker[In, Out], k kind, result
 	if err != nil {
 		err = w.named(err)
 		if k == kindJob && w.child.reached && ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
-			w.unreported = err // it crashed, and its caller has gone
+			w.unreported = errors.Join(w.unreported, err) // it crashed, and its caller has gone
 		}
 		w.dropChild()
 		return value, err
@@ -169,7 +179,7 @@ func ask[T, In, Out any](ctx context.Context, w *worker[In, Out], k kind, result
 	if k == kindJob && r.kind == kindUnwound {
 		tunny.Retire(w.life)
 		if f != nil && f.Panic != nil {
-			w.unreported = w.named(fmt.Errorf("a job panicked: %w", err))
+			w.unreported = errors.Join(w.unreported, w.named(fmt.Errorf("a job panicked: %w", err)))
 		}
 	}
 	return value, err
