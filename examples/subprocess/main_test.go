@@ -1,145 +1,61 @@
-//go:build unix
+//go:build linux
 
 package main
 
 import (
-	"bufio"
-	"context"
-	"fmt"
-	"io"
+	"bytes"
+	"image"
+	"image/color"
+	"image/png"
 	"os"
-	"os/exec"
-	"strconv"
+	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tunny/tunny/subprocess"
 )
 
-const asProgram = "SUBPROCESS_TEST_AS_PROGRAM"
-
-// TestMain lets the test binary stand in for the program, and so for its children.
 func TestMain(m *testing.M) {
-	if os.Getenv(asProgram) == "" {
-		m.Run()
-		return
+	subprocess.Main()
+	os.Exit(m.Run())
+}
+
+// thumbnailsOf returns the files' paths, and the line printed for each.
+func thumbnailsOf(t *testing.T, limit time.Duration, files ...[]byte) (paths, lines []string) {
+	*timeout = limit
+	for _, data := range files {
+		path := filepath.Join(t.TempDir(), "picture")
+		require.NoError(t, os.WriteFile(path, data, 0o600))
+		paths = append(paths, path)
 	}
-	main()
-	syscall.Exit(0) // skips the race detector's second of sleep at exit
+	var out strings.Builder
+	require.NoError(t, writeThumbnails(&out, paths))
+	return paths, strings.Split(out.String(), "\n")
 }
 
-type program struct {
-	*exec.Cmd
-	stdin          io.WriteCloser
-	stdout, stderr *bufio.Scanner
-	children       []int
-}
-
-func startProgram(t *testing.T) *program {
-	self, err := os.Executable()
+func TestThumbnailKeepsShapeAndColor(t *testing.T) {
+	paths, _ := thumbnailsOf(t, time.Minute, soundPNG())
+	data, err := os.ReadFile(paths[0] + ".thumb.png")
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), time.Minute)
-	cmd := exec.CommandContext(ctx, self)
-	cmd.Env = append(os.Environ(), asProgram+"=1")
-	stdin, err := cmd.StdinPipe()
+	small, err := png.Decode(bytes.NewReader(data))
 	require.NoError(t, err)
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	stderr, err := cmd.StderrPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-
-	p := &program{Cmd: cmd, stdin: stdin, stdout: bufio.NewScanner(stdout), stderr: bufio.NewScanner(stderr)}
-	t.Cleanup(func() {
-		defer cancel()
-		_ = stdin.Close() // a test may have closed it
-		require.NoError(t, cmd.Wait())
-		for _, pid := range p.children {
-			assert.False(t, exists(pid), "child %d was left behind", pid)
-		}
-	})
-	p.awaitLog(t, "type some lines")
-	require.Len(t, p.children, 2)
-	return p
+	assert.Equal(t, image.Rect(0, 0, 128, 64), small.Bounds())
+	assert.Equal(t, color.RGBA{R: 200, A: 255}, small.At(100, 10))
 }
 
-func exists(pid int) bool { return syscall.Kill(pid, 0) == nil }
-
-// awaitLog reads the log up to a line that starts with want. On the way, it may only tell of new children.
-func (p *program) awaitLog(t *testing.T, want string) {
-	t.Helper()
-	for p.stderr.Scan() {
-		number, started := strings.CutPrefix(p.stderr.Text(), "started child ")
-		if started {
-			pid, err := strconv.Atoi(number)
-			require.NoError(t, err)
-			p.children = append(p.children, pid)
-		}
-		if strings.HasPrefix(p.stderr.Text(), want) {
-			return
-		}
-		require.True(t, started, p.stderr.Text())
-	}
-	require.FailNow(t, "the log ended", "want %q", want)
+func TestFileThatExhaustsMemoryFailsAlone(t *testing.T) {
+	_, lines := thumbnailsOf(t, time.Minute, hugePNG(), []byte("no image"), soundPNG())
+	assert.Contains(t, lines[0], "the child died")
+	assert.Contains(t, lines[1], "unknown format")
+	assert.Contains(t, lines[2], "a thumbnail of")
 }
 
-func (p *program) ask(text string) string {
-	fmt.Fprintln(p.stdin, text)
-	p.stdout.Scan()
-	return strings.TrimSpace(strings.TrimPrefix(p.stdout.Text(), text))
-}
-
-func TestAChildThatHangsOrDiesCostsOneJob(t *testing.T) {
-	p := startProgram(t)
-	assert.Equal(t, "error: job request timed out", p.ask("hang"))
-	p.awaitLog(t, "started child")
-	assert.Equal(t, "ONE", p.ask("one"))
-	assert.Equal(t, "error: worker is broken: the child died", p.ask("die"))
-	p.awaitLog(t, "started child")
-	assert.Equal(t, `"TWO"`, p.ask(`"two"`))
-}
-
-func TestStoppingWhileAChildStartsReportsNoFailure(t *testing.T) {
-	p := startProgram(t)
-	require.Contains(t, p.ask("die"), "error")
-	require.NoError(t, p.stdin.Close())
-	for p.stderr.Scan() {
-		assert.Contains(t, p.stderr.Text(), "started child")
-	}
-}
-
-func TestChildrenKilledWhileIdleCostNoJob(t *testing.T) {
-	p := startProgram(t)
-	for _, pid := range p.children {
-		require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
-		p.awaitLog(t, "started child")
-	}
-	for range 10 {
-		assert.Equal(t, "ONE", p.ask("one"))
-	}
-}
-
-func TestSIGHUPReplacesEveryChildAndCostsNoJob(t *testing.T) {
-	p := startProgram(t)
-	asking, stop := context.WithCancel(t.Context())
-	asked := make(chan int, 1)
-	go func() {
-		n := 0
-		for ; asking.Err() == nil && assert.Equal(t, fmt.Sprint("WORD", n), p.ask(fmt.Sprint("word", n))); n++ {
-		}
-		asked <- n
-	}()
-	for range 3 {
-		require.NoError(t, p.Process.Signal(syscall.SIGHUP))
-		p.awaitLog(t, "reloaded")
-	}
-	stop()
-	assert.Positive(t, <-asked)
-	require.Len(t, p.children, 8)
-	for _, pid := range p.children[:6] {
-		assert.Eventually(t, func() bool { return !exists(pid) }, time.Minute, time.Millisecond)
-	}
+func TestFileThatHangsItsDecoderTimesOut(t *testing.T) {
+	paths, lines := thumbnailsOf(t, 300*time.Millisecond, slowJPEG())
+	assert.Contains(t, lines[0], "timed out")
+	assert.NoFileExists(t, paths[0]+".thumb.png")
 }
