@@ -66,6 +66,7 @@ var parts = []struct {
 	}},
 	{"lanes", measureLanes},
 	{"microbatch", measureMicrobatch},
+	{"subprocess", measureSubprocess},
 	{"balancing", func() (string, error) { return printed(balancingTable(regexp.MustCompile(""))), nil }},
 	{"scale", func() (string, error) { return scaleTable(func(line string) { fmt.Print(line) }), nil }},
 	{"loads", measureLoads},
