@@ -60,6 +60,12 @@ func newConn(in, out *os.File) *conn {
 
 // send leaves c.body as it is.
 func (c *conn) send(h header) error {
+	// The last message has been read, so a short one cannot block, and is spared a timer.
+	c.out.timed = headerSize+c.body.Size()+len(mark) > leastCapacity
+	if c.body.Size() > usualCapacity {
+		setCapacity(c.out.file, wideCapacity)
+	}
+
 	b := append(c.writer.AvailableBuffer(), mark...)
 	b = append(b, byte(h.kind))
 	b = binary.LittleEndian.AppendUint64(b, h.number)
@@ -78,15 +84,18 @@ func (c *conn) send(h header) error {
 // receive waits for the message with a number. It gives io.EOF if the pipe ends
 // before the message, and io.ErrUnexpectedEOF if it ends inside.
 func (c *conn) receive(number uint64) (header, *codec.Decoder, error) {
-	c.in.midMessage = false
+	c.in.timed = false
 	_, err := c.reader.Peek(1)
 	if err != nil {
 		return header{}, nil, err
 	}
-	c.in.midMessage = true
+	c.in.timed = true
 	h, body, err := c.readMessage(number)
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
+	}
+	if len(body) > usualCapacity {
+		setCapacity(c.in.file, usualCapacity)
 	}
 	return h, codec.NewDecoder(body), err
 }

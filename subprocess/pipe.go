@@ -17,21 +17,29 @@ var (
 	errStoppedWriting = fmt.Errorf("it sent part of a reply, and then nothing for %d seconds", patience)
 )
 
+// These are the bytes that an empty pipe takes at once. A long message crosses faster in a
+// wide pipe, but all of a user's pipes share a quota, so one is widened only for that message.
+const (
+	leastCapacity = 4 << 10
+	usualCapacity = 64 << 10
+	wideCapacity  = 1 << 20
+)
+
 // A pipe gives up on a message that stands still. That is for the parent: the
 // child's ends are blocking, and refuse the deadlines.
 type pipe struct {
-	file       *os.File
-	midMessage bool  // between messages, a read waits as long as the job takes
-	written    int64 // bytes, in all
+	file    *os.File
+	timed   bool  // false between messages, when a read waits as long as the job takes
+	written int64 // bytes, in all
 }
 
 func (p *pipe) Read(b []byte) (int, error) {
-	if !p.midMessage {
-		_ = p.file.SetReadDeadline(time.Time{})
+	if !p.timed {
 		return p.file.Read(b)
 	}
+	defer p.clearDeadline()
 	for range patience {
-		_ = p.file.SetReadDeadline(time.Now().Add(time.Second))
+		_ = p.file.SetDeadline(time.Now().Add(time.Second))
 		n, err := p.file.Read(b)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
@@ -40,13 +48,23 @@ func (p *pipe) Read(b []byte) (int, error) {
 	return 0, errStoppedWriting
 }
 
-func (p *pipe) Write(b []byte) (int, error) {
+func (p *pipe) Write(b []byte) (n int, err error) {
+	if p.timed {
+		n, err = p.writeTimed(b)
+	} else {
+		n, err = p.file.Write(b)
+	}
+	p.written += int64(n)
+	return n, err
+}
+
+func (p *pipe) writeTimed(b []byte) (int, error) {
+	defer p.clearDeadline()
 	total := 0
 	for still := 0; still < patience; still++ {
-		_ = p.file.SetWriteDeadline(time.Now().Add(time.Second))
+		_ = p.file.SetDeadline(time.Now().Add(time.Second))
 		n, err := p.file.Write(b[total:])
 		total += n
-		p.written += int64(n)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return total, err
 		}
@@ -56,3 +74,5 @@ func (p *pipe) Write(b []byte) (int, error) {
 	}
 	return total, errStoppedReading
 }
+
+func (p *pipe) clearDeadline() { _ = p.file.SetDeadline(time.Time{}) }

@@ -4,6 +4,7 @@ package subprocess_test
 
 import (
 	"context"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -12,7 +13,7 @@ import (
 )
 
 // These jobs do what a stray descriptor in C would.
-const replyDescriptor = 4
+const requestDescriptor, replyDescriptor = 3, 4
 
 const halfAMessage = "\xf5tun\x05"
 
@@ -72,4 +73,19 @@ func TestChildThatStandsStillHangsNobody(t *testing.T) {
 	assert.ErrorContains(t, errorOf(unread.Wait(t.Context())), "it read nothing of its request for 5 seconds")
 	assert.ErrorContains(t, errorOf(unfinished.Wait(t.Context())), "it sent part of a reply, and then nothing for 5 seconds")
 	assert.NotEqual(t, childPID(t, deaf), childPID(t, mute), "both pools serve again")
+}
+
+var tellCapacity = action(func(context.Context, string) (string, error) {
+	bytes, _, _ := syscall.Syscall(syscall.SYS_FCNTL, requestDescriptor, syscall.F_GETPIPE_SZ, 0)
+	return strconv.Itoa(int(bytes)), nil
+})
+
+func TestLargeMessageKeepsNoneOfThePipeQuota(t *testing.T) {
+	large := tellCapacity("")
+	large.Data = make([]byte, 2<<20)
+	text, err := open(t, actor, 1).Process(t.Context(), large)
+	require.NoError(t, err)
+	capacity, err := strconv.Atoi(text)
+	require.NoError(t, err)
+	assert.LessOrEqual(t, capacity, 64<<10)
 }

@@ -28,6 +28,17 @@ func killGroupOnClose(readEnd *os.File, leader int) error {
 	return nil
 }
 
+// setCapacity resizes a pipe if it may. Only speed depends on it.
+func setCapacity(pipe *os.File, bytes int) {
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, fd, syscall.F_SETPIPE_SZ, uintptr(bytes))
+	})
+}
+
 // limitData lowers RLIMIT_DATA, and never raises it.
 func limitData(bytes int64) error {
 	var limit syscall.Rlimit

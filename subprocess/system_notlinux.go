@@ -41,4 +41,6 @@ func executable() (string, error) {
 // killGroupOnClose is Linux's alone. Here it is left to the child to see its pipes end.
 func killGroupOnClose(*os.File, int) error { return nil }
 
+func setCapacity(*os.File, int) {}
+
 func limitData(int64) error { return errors.ErrUnsupported }

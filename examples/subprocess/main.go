@@ -4,6 +4,7 @@
 //	go run ./examples/subprocess *.jpg
 //
 // writes NAME.thumb.png beside each file. Given none, it tries three of its own.
+// A child that crashes prints its stack on stderr.
 package main
 
 import (
