@@ -19,7 +19,7 @@ func BenchmarkEcho(b *testing.B) {
 			defer pool.Close()
 			data := make([]byte, size)
 			for b.Loop() {
-				_, err = pool.Process(context.Background(), data) //nolint:usetesting // a context that can end costs more
+				_, err = pool.Process(context.Background(), data)
 				if err != nil {
 					b.Fatal(err)
 				}

@@ -53,7 +53,7 @@ func (c *child) call(ctx context.Context, k kind) (reply, error) {
 	}
 	if err != nil {
 		c.giveUp(err)
-		return reply{}, c.death()
+		return reply{}, c.explain(c.death())
 	}
 	if c.memory != nil {
 		c.memory.check() // now, so that the next job does not pay for this one
@@ -100,6 +100,15 @@ func (c *child) giveUp(err error) {
 	default:
 		c.awaitExit(errors.New("it closed its pipe"))
 	}
+}
+
+// explain names the memory limit beside a crash. Code that RLIMIT_DATA refuses memory
+// seldom says so: C exits or aborts, and Go's own runtime may segfault.
+func (c *child) explain(death error) error {
+	if c.memory == nil || c.killed() {
+		return death
+	}
+	return fmt.Errorf("%w (it may have run out of memory: its limit is %d bytes)", death, c.memory.limit)
 }
 
 // awaitExit lets a child that is on its way out go by itself, so that its own status is kept.

@@ -107,7 +107,7 @@ func TestCrashSparesTheQueuedJobs(t *testing.T) {
 	for i, future := range futures {
 		text, err := future.Wait(t.Context())
 		if i%10 == 5 {
-			crashOf(t, err)
+			assert.ErrorAs(t, err, new(*subprocess.CrashError))
 			continue
 		}
 		require.NoError(t, err)
@@ -132,7 +132,7 @@ func TestChildThatDiesIdleIsReplacedAndReportedUnasked(t *testing.T) {
 	pool := open(t, actor, 1, handler)
 	pid := childPID(t, pool)
 	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
-	crashOf(t, receive(t, reported))
+	assert.ErrorAs(t, receive(t, reported), new(*subprocess.CrashError))
 	eventually(t, func() bool { return stateOf(pid) == "" && len(children()) == 1 }, "there is no new child")
 	pool.Close()
 	assert.Empty(t, reported)

@@ -49,7 +49,7 @@ func TestKnownErrorArrivesAsItself(t *testing.T) {
 	pool := open(t, actor, 1)
 	for i, known := range knownErrors {
 		_, err := pool.Process(t.Context(), failBare(strconv.Itoa(i)))
-		assert.True(t, err == known, "%v for %v", err, known) //nolint:errorlint // programs compare these with ==
+		assert.True(t, err == known, "%v for %v", err, known) //nolint:errorlint,testifylint // programs compare these with ==
 	}
 }
 

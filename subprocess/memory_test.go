@@ -77,8 +77,8 @@ func TestMemoryLimitCostsOneJob(t *testing.T) {
 	for name, hoard := range hoards {
 		t.Run(name, func(t *testing.T) {
 			err := costsOneChild(t, pool, hoard(""))
-			crash := crashOf(t, err)
-			assert.Regexp(t, "out of memory|cannot allocate|failed to allocate|exit status 5", err.Error()+crash.Stderr)
+			assert.ErrorAs(t, err, new(*subprocess.CrashError))
+			assert.ErrorContains(t, err, "out of memory: its limit is 134217728 bytes")
 		})
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tunny/tunny/subprocess"
 )
 
 // These jobs do what a stray descriptor in C would.
@@ -48,7 +50,7 @@ func TestBrokenReplyFailsItsJobAlone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := costsOneChild(t, pool, c.order)
-			crashOf(t, err)
+			assert.ErrorAs(t, err, new(*subprocess.CrashError))
 			assert.ErrorContains(t, err, c.cause)
 		})
 	}

@@ -163,7 +163,7 @@ func TestPoolTakesTheOrdinaryOptions(t *testing.T) {
 			pids[childPID(t, pool)] = true
 		}
 		assert.Len(t, pids, c.children, name)
-		crashOf(t, costsOneChild(t, pool, exit("")))
+		assert.ErrorAs(t, costsOneChild(t, pool, exit("")), new(*subprocess.CrashError))
 	}
 }
 
