@@ -90,14 +90,14 @@ func (netRPCPlugin) Client(_ *plugin.MuxBroker, client *rpc.Client) (any, error)
 
 type echoService struct{}
 
-func (echoService) Echo(data []byte, reply *[]byte) error {
+func (echoService) Echo(data []byte, reply *[]byte) error { //nolint:unparam // the library fixes the signature
 	*reply = echoed(data)
 	return nil
 }
 
 type grpcPlugin struct{ plugin.NetRPCUnsupportedPlugin }
 
-func (grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
+func (grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error { //nolint:unparam // the library fixes the signature
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: "echo", Methods: []grpc.MethodDesc{{
 		MethodName: "Echo",
 		Handler: func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
@@ -109,7 +109,7 @@ func (grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
 	return nil
 }
 
-func (grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
+func (grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) { //nolint:unparam // the library fixes the signature
 	return func(data []byte) []byte {
 		var reply wrapperspb.BytesValue
 		check(conn.Invoke(background, "/echo/Echo", wrapperspb.Bytes(data), &reply))
