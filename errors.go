@@ -45,7 +45,8 @@ var (
 	ErrDeadlock = errors.New("every worker waits for work that needs a worker")
 )
 
-// PanicError is a panic recovered from a job, a constructor or a hook.
+// PanicError is a panic recovered from a job, a constructor or a hook. A panic
+// with a *PanicError passes that on, with its first stack.
 type PanicError struct {
 	Value any    // what was passed to panic
 	Stack []byte // the stack of the goroutine that panicked
@@ -63,6 +64,9 @@ func (e *PanicError) Unwrap() error {
 func newPanicError(value any) *PanicError {
 	if inner, ok := value.(raisedPanic); ok { // keep that stack out of Value, which is printed
 		return &PanicError{Value: inner.cause.Value, Stack: slices.Concat(inner.cause.Stack, []byte("\n"), debug.Stack())}
+	}
+	if passedOn, ok := value.(*PanicError); ok && passedOn != nil {
+		return passedOn
 	}
 	return &PanicError{Value: value, Stack: debug.Stack()}
 }

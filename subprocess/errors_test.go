@@ -111,17 +111,23 @@ func TestChildThatPanickedGetsNoQueuedJob(t *testing.T) {
 	assert.Len(t, pids, 5)
 }
 
-func TestPanicOfAGoJobIsReportedWithItsInput(t *testing.T) {
+func TestPanicOfAGoJobIsReportedOnceWithItsInput(t *testing.T) {
 	handler, reported := reports()
 	pool := open(t, actor, 1, handler)
 	require.NoError(t, pool.Go(t.Context(), panicking("input")))
 	var failed *tunny.JobError
-	for failed == nil {
-		err := receive(t, reported)
-		assert.ErrorContains(t, err, "panic: declared")
-		failed, _ = errors.AsType[*tunny.JobError](err)
-	}
+	require.ErrorAs(t, receive(t, reported), &failed)
+	assert.ErrorContains(t, failed, "panic: declared")
 	assert.Equal(t, panicking("input"), failed.Input)
+	pool.Close()
+	assert.Empty(t, reported)
+}
+
+func TestPanicCountsAsOne(t *testing.T) {
+	handler, _ := reports()
+	pool := open(t, actor, 1, handler)
+	require.Error(t, costsOneChild(t, pool, panicking("")))
+	assert.EqualValues(t, 1, pool.Stats().Panicked)
 }
 
 func TestGoexitGivesErrWorkerClosed(t *testing.T) {

@@ -177,10 +177,10 @@ func ask[T, In, Out any](ctx context.Context, w *worker[In, Out], k kind, result
 
 	err = w.sentinels.rebuild(f)
 	if k == kindJob && r.kind == kindUnwound {
-		tunny.Retire(w.life)
-		if f != nil && f.Panic != nil {
-			w.unreported = errors.Join(w.unreported, w.named(fmt.Errorf("a job panicked: %w", err)))
+		if panicked, ok := errors.AsType[*tunny.PanicError](err); ok {
+			panic(panicked) // so that the pool counts and reports it as one, and replaces the worker
 		}
+		tunny.Retire(w.life)
 	}
 	return value, err
 }

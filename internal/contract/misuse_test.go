@@ -116,3 +116,11 @@ func TestANilPointerFromALaterConstructorFailsTheCallWithoutAPanic(t *testing.T)
 		assert.NotErrorAs(t, err, new(*tunny.PanicError))
 	})
 }
+
+func TestAPanicWithAPanicErrorPassesItOn(t *testing.T) {
+	first := &tunny.PanicError{Value: "elsewhere", Stack: []byte("its stack")}
+	p := tunny.NewFuncOf(1, func(context.Context, int) (int, error) { panic(first) }, quiet())
+	defer p.Close()
+	_, err := p.Process(background, 0)
+	assert.Same(t, first, err)
+}
