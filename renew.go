@@ -54,7 +54,8 @@ func (e *engine) renew(ctx context.Context, outdated []*workerWrapper) error {
 	// One comes first, in case the constructor is broken.
 	for proven := false; !proven && len(outdated) > 0; outdated = outdated[1:] {
 		var err error
-		if proven, err = e.replace(ctx, outdated[0]); err != nil {
+		proven, err = e.replace(ctx, outdated[0])
+		if err != nil {
 			return err
 		}
 	}
@@ -74,10 +75,12 @@ var errDismissed = errors.New("tunny: the worker was dismissed")
 
 // replace returns once old can get no further job, and reports whether that took a successor.
 func (e *engine) replace(ctx context.Context, old *workerWrapper) (built bool, err error) {
-	for err = errDismissed; err == errDismissed; { //nolint:errorlint // ours, unwrapped
+	for {
 		built, err = e.buildSuccessor(ctx, old)
+		if err != errDismissed { //nolint:errorlint // ours, unwrapped
+			return built, err
+		}
 	}
-	return built, err
 }
 
 func (e *engine) buildSuccessor(ctx context.Context, old *workerWrapper) (built bool, err error) {
