@@ -9,7 +9,7 @@ require (
 	github.com/ivpusic/grpool v1.0.0
 	github.com/jackc/puddle/v2 v2.2.4
 	github.com/panjf2000/ants/v2 v2.12.1
-	github.com/tunny/tunny v0.0.0-20270102061811-c2d1fff79315
+	github.com/tunny/tunny v0.0.0-20270102161719-d4a280811985
 	github.com/sourcegraph/conc v0.3.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/tunny/tunny v0.0.0-20270102061811-c2d1fff79315
+	github.com/tunny/tunny v0.0.0-20270102161719-d4a280811985
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0

@@ -3,7 +3,7 @@ module github.com/tunny/tunny/remote
 go 1.26.0
 
 require (
-	github.com/tunny/tunny v0.0.0-20270102061811-c2d1fff79315
+	github.com/tunny/tunny v0.0.0-20270102161719-d4a280811985
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/net v0.60.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1
