@@ -46,8 +46,8 @@ func WithLanes[In any](laneOf func(context.Context, In) Lane) Option {
 // more than total: bytes of memory, say. A job that costs more alone is refused with
 // [ErrTooLarge].
 //
-// The job whose turn it is waits for room, and holds no worker meanwhile. Later jobs that
-// fit may pass it while they hold at most total less its cost, so it is never starved.
+// The job whose turn it is waits for room, and holds no worker meanwhile. The next in turn
+// passes it if that fits. Those that pass hold at most total less its cost, so it is never starved.
 //
 // cost runs once for each job, on the goroutine that offers it. The call panics if it is
 // negative, and the pool's constructor if In is not its input type.

@@ -30,13 +30,35 @@ func (b *Backlog[T]) chooseWithinBudget() (e *Entry[T], passed *reservation[T]) 
 			b.reserve(next)
 		case b.fits(r.entry) && r.entry.lane.underLimit():
 			return r.entry, nil
-		// Those that pass leave it enough room, so it waits only for jobs that came before it.
-		case next != nil && b.fits(next) && next.Cost <= b.cfg.Budget-r.entry.Cost-r.passedBy:
+		case next == nil:
+			return nil, nil
+		case b.mayPass(next, r):
 			return next, r
 		default:
-			return nil, nil
+			return b.passerInNextLane(next.lane, r), r
 		}
 	}
+}
+
+// mayPass leaves r enough room, so that it waits only for jobs that came before it.
+func (b *Backlog[T]) mayPass(e *Entry[T], r *reservation[T]) bool {
+	return b.fits(e) && e.Cost <= b.cfg.Budget-r.entry.Cost-r.passedBy
+}
+
+// passerInNextLane returns the entry of the lane after stuck if it may pass r, or else nil. A
+// lane of large jobs cannot use its share, so its turn would otherwise never end.
+func (b *Backlog[T]) passerInNextLane(stuck *lane[T], r *reservation[T]) *Entry[T] {
+	fair := &stuck.level.fair
+	second := fair.after(&stuck.competitor)
+	if second == nil {
+		return nil
+	}
+	e := b.chooseIn(second.owner)
+	if !b.mayPass(e, r) {
+		return nil
+	}
+	fair.forfeit(&stuck.competitor, second)
+	return e
 }
 
 func (g *budget[T]) first() *reservation[T] {

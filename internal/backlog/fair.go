@@ -127,6 +127,24 @@ func (q *fairQueue[T]) first(now time.Duration) *competitor[T] {
 	return q.ranking[0]
 }
 
+// after returns the second competitor if c is the first, or else nil.
+func (q *fairQueue[T]) after(c *competitor[T]) *competitor[T] {
+	switch {
+	case c.rank != 1 || q.len() == 1:
+		return nil
+	case q.len() > 2 && q.ranking[2].outranks(q.ranking[1]):
+		return q.ranking[2]
+	}
+	return q.ranking[1]
+}
+
+// forfeit follows a turn that c could not use. It stays ahead of the one that goes instead, but
+// saves up only a few jobs' time.
+func (q *fairQueue[T]) forfeit(c, instead *competitor[T]) {
+	c.used += max(0, instead.used-c.used) / 16
+	q.ranking.fix(c)
+}
+
 func (q *fairQueue[T]) charge(c *competitor[T], now time.Duration) {
 	q.clock.charge(&c.share, now, q.len())
 	if c.rank != 0 {

@@ -286,3 +286,28 @@ func TestUnderAFloodOfLargeImagesTheBudgetHoldsAndASmallOneIsPrompt(t *testing.T
 		assert.Greater(t, answered.Load(), int64(100), "of about 170 that the budget allows")
 	})
 }
+
+func TestALaneOfLargeJobsDoesNotHoldBackAnothersThatFitBesideThem(t *testing.T) {
+	for _, weight := range []int{1, 3, 100} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBudgetTrial(t, "Process", 4)
+			var large, small []*pending[int]
+			for range 30 {
+				large = append(large, b.offer(background, tunny.Lane{Key: "large", Weight: weight}, 8, 1))
+			}
+			synctest.Wait()
+			for range 40 {
+				small = append(small, b.offer(background, tunny.Lane{Key: "small"}, 1, 1))
+			}
+			lastStart := func(jobs []*pending[int]) (last int) {
+				for _, job := range jobs {
+					require.NoError(t, job.wait())
+					last = max(last, job.out)
+				}
+				return last
+			}
+			assert.Equal(t, 19, lastStart(small), "two at a time, beside weight %d", weight)
+			assert.Equal(t, 29, lastStart(large), "one at a time, at weight %d", weight)
+		})
+	}
+}
