@@ -239,7 +239,9 @@ func (e *engine) startWorkersLocked(demand int) {
 		w := e.startWorkerLocked(m)
 		if e.factory.isFunc() {
 			w.send(w.nextStepLocked())
-			demand = min(demand-1, e.backlog.Demand())
+			if demand > 0 { // ask again, since under a budget it is a guess
+				demand = e.backlog.Demand()
+			}
 		}
 	}
 }

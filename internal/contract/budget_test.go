@@ -286,3 +286,9 @@ func TestUnderAFloodOfLargeImagesTheBudgetHoldsAndASmallOneIsPrompt(t *testing.T
 		assert.Greater(t, answered.Load(), int64(100), "of about 170 that the budget allows")
 	})
 }
+
+func TestEveryJobThatFitsTheBudgetGetsAWorkerWhateverThoseAheadOfItCost(t *testing.T) {
+	onEachBudget(t, 8, func(t *testing.T, b *budgetTrial) {
+		assert.Equal(t, []int{0, 5, 5, 5}, startsOf(t, b.add(10, 5), b.add(3, 1), b.add(6, 1), b.add(1, 1)))
+	})
+}
