@@ -237,6 +237,9 @@ func (b *Backlog[T]) Next() *Entry[T] {
 		if e == nil {
 			return nil
 		}
+		if b.cfg.Budget > 0 && e.Batch != nil && !e.Batch.begun && b.beginBatch(e) != e {
+			continue // an earlier job of its batch goes first, and may not fit
+		}
 		if job := b.takeTurn(e); job != nil {
 			job.usesLimit, job.usesBudget, job.passed = true, true, passed
 			b.start(job)

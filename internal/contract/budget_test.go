@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/internal/loadtest"
 )
 
 // A costedJob is a task with a cost and a lane.
@@ -290,5 +291,30 @@ func TestUnderAFloodOfLargeImagesTheBudgetHoldsAndASmallOneIsPrompt(t *testing.T
 func TestEveryJobThatFitsTheBudgetGetsAWorkerWhateverThoseAheadOfItCost(t *testing.T) {
 	onEachBudget(t, 8, func(t *testing.T, b *budgetTrial) {
 		assert.Equal(t, []int{0, 5, 5, 5}, startsOf(t, b.add(10, 5), b.add(3, 1), b.add(6, 1), b.add(1, 1)))
+	})
+}
+
+func TestAGroupThatWasPassedOverKeepsToTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := tunny.NewFuncOf(1, func(ctx context.Context, j costedJob) (int, error) { return j.run(ctx) },
+			tunny.WithBudget(10, func(j costedJob) int64 { return j.cost }))
+		overloadOneWorker(loadtest.HasDeadline, func(ctx context.Context, job time.Duration) error {
+			f, err := p.Submit(ctx, costedJob{run: sleep(job)})
+			if err != nil {
+				return err
+			}
+			return errOf(f.Wait(background))
+		})
+		var used meter
+		require.NoError(t, p.Go(background, costedJob{cost: 5, run: used.around(5, sleep(time.Second))}))
+		group := p.Group(timeout(t, overloadPatience))
+		for _, cost := range []int64{8, 1} {
+			require.NoError(t, group.Go(costedJob{cost: cost, run: used.around(cost, give(1))}))
+		}
+		time.Sleep(nearlyAllPatience)
+		p.SetSize(2)
+		_ = group.Wait()
+		p.Close()
+		assert.LessOrEqual(t, used.peak(), int64(10))
 	})
 }
