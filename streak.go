@@ -124,7 +124,7 @@ func (turn *streakTurn[In, Out]) endTurnLocked() {
 	if s == nil {
 		return
 	}
-	turn.streak = nil
+	*turn = streakTurn[In, Out]{}
 	s.turns--
 	s.pool.engine.recountStreaksLocked()
 	if s.turns == 0 && !s.job.entry.Waiting() {

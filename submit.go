@@ -150,7 +150,7 @@ func (t *queuedTask[In, Out]) release() {
 		t.watch.remove(&t.inWatch)
 	}
 	t.in, t.out = *new(In), *new(Out)
-	t.future, t.watch, t.turn = nil, nil, streakTurn[In, Out]{}
+	t.future, t.watch = nil, nil
 	if t.job.ran && t.pool.engine.mayReuse(&t.job) {
 		t.job = job{}
 		t.pool.queued.Put(t)

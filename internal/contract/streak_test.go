@@ -105,3 +105,17 @@ func TestAWorkerIsBusyFromWhenItTakesTheNextItemAfterReady(t *testing.T) {
 		assert.NotContains(t, busy.all(), 0)
 	})
 }
+
+// The race detector is what fails this.
+func TestAJobOfAStreakMayReturnBeforeTheChildInItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		queueSleepers(t, p, 2)
+		f := submit(background, t, p, func(ctx context.Context) (int, error) {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			return p.Process(ctx, sleep(time.Minute))
+		})
+		assert.Equal(t, context.DeadlineExceeded, errOf(f.Wait(background)))
+	})
+}
