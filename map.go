@@ -214,8 +214,9 @@ func (t *mapTask[In, Out]) run(ctx context.Context, w *workerWrapper) (err error
 	ins, outs := t.mapping.ins, t.mapping.outs
 	caller, slowPath := t.job.ctx, &w.engine.slowPath
 	canLeave := caller.Done() != nil
+	const byTheClock = mapsCompete | othersCare // the watchdog over nested waits must see jobs end
 	clock := turnClock{began: unread}
-	if own != nil && slowPath.Load()&mapsCompete != 0 {
+	if own != nil && slowPath.Load()&byTheClock != 0 {
 		clock.began = w.engine.now()
 	}
 	for i := t.part.index(t.items.first); ; i++ {
@@ -223,7 +224,7 @@ func (t *mapTask[In, Out]) run(ctx context.Context, w *workerWrapper) (err error
 		if err != nil || own == nil || w.recalled.Load() || canLeave && caller.Err() != nil {
 			return err
 		}
-		if others := slowPath.Load() & (callsWait | queueWaits | mapsCompete | shrinking); others != 0 && (others != mapsCompete || clock.isOver(w.engine)) {
+		if others := slowPath.Load() & (callsWait | queueWaits | shrinking | byTheClock); others != 0 && (others&^byTheClock != 0 || clock.isOver(w.engine)) {
 			return nil
 		}
 		if w.jobCtx != nil && w.jobCtx.HasChildren() || !own.Next() {

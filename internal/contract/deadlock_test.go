@@ -2,6 +2,7 @@ package contract_test
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -154,5 +155,17 @@ func TestTwoPoolsThatFeedEachOtherUntilBothAreFullAreReported(t *testing.T) {
 		require.NotEmpty(t, reports)
 		assert.LessOrEqual(t, len(reports), len(pools))
 		assert.ErrorIs(t, reports[0], tunny.ErrDeadlock)
+	})
+}
+
+func TestChildrenThatKeepEndingAreNotReportedAsAHang(t *testing.T) {
+	throughEach(t, fanOutWays, func(t *testing.T, way string) {
+		errs, handler := handled()
+		p := newPool(t, 1, handler)
+		require.NoError(t, errOf(p.Process(background, func(ctx context.Context) (int, error) {
+			return fanOut(ctx, p, way, slices.Repeat([]task{sleep(time.Second)}, 200))
+		})))
+		p.Close()
+		assert.Empty(t, errs.all())
 	})
 }
