@@ -1,0 +1,59 @@
+package goroutine_test
+
+import (
+	"reflect"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/tunny/tunny/internal/goroutine"
+)
+
+func elsewhere[T any](f func() T) T {
+	result := make(chan T)
+	go func() { result <- f() }()
+	return <-result
+}
+
+func TestEachGoroutineHasAnIDOfItsOwn(t *testing.T) {
+	id := goroutine.Current()
+	assert.NotZero(t, id)
+	assert.Equal(t, id, goroutine.Current())
+	assert.NotEqual(t, id, elsewhere(goroutine.Current))
+}
+
+func landmark(f func()) { f() }
+
+func below(frames int, f func() bool) bool {
+	if frames == 0 {
+		return f()
+	}
+	return below(frames-1, f)
+}
+
+func TestInsideFindsAFunctionAtAnyDepthOfThisGoroutineAlone(t *testing.T) {
+	name := runtime.FuncForPC(reflect.ValueOf(landmark).Pointer()).Name()
+	inside := func() bool { return goroutine.Inside(name) }
+	for frames := range 100 {
+		assert.False(t, below(frames, inside))
+		landmark(func() { assert.True(t, below(frames, inside), "%d frames down", frames) })
+	}
+	landmark(func() { assert.False(t, elsewhere(inside)) })
+}
+
+func TestAGoroutineIsInASetUntilItsOutermostRunEnds(t *testing.T) {
+	var s goroutine.Set
+	s.Run(func() {
+		s.Run(func() {})
+		assert.True(t, s.HasCurrent())
+		assert.False(t, elsewhere(s.HasCurrent))
+	})
+	assert.False(t, s.HasCurrent())
+}
+
+func TestAPanicEndsARun(t *testing.T) {
+	var s goroutine.Set
+	assert.Panics(t, func() { s.Run(func() { panic("kaboom") }) })
+	assert.False(t, s.HasCurrent())
+}
