@@ -30,14 +30,27 @@ func (b *Backlog[T]) chooseWithinBudget() (e *Entry[T], passed *reservation[T]) 
 			b.reserve(next)
 		case b.fits(r.entry) && r.entry.lane.underLimit():
 			return r.entry, nil
-		case next == nil:
-			return nil, nil
-		case b.mayPass(next, r):
-			return next, r
 		default:
-			return b.passerInNextLane(next.lane, r), r
+			return b.choosePasser(next, r), r
 		}
 	}
+}
+
+// choosePasser returns the entry to start ahead of r, or nil. next is the first in line, or nil.
+func (b *Backlog[T]) choosePasser(next *Entry[T], r *reservation[T]) *Entry[T] {
+	if all := b.budget.reservations; len(all) > 1 {
+		// A lower priority's reserved job is ahead of the others there.
+		if lower := all[len(all)-2].entry; next == nil || next.priority() <= lower.priority() {
+			if b.mayPass(lower, r) && lower.lane.underLimit() {
+				return lower
+			}
+			return nil
+		}
+	}
+	if next == nil || b.mayPass(next, r) {
+		return next
+	}
+	return b.passerInNextLane(next.lane, r)
 }
 
 // mayPass leaves r enough room, so that it waits only for jobs that came before it.
