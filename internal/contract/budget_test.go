@@ -318,3 +318,10 @@ func TestAGroupThatWasPassedOverKeepsToTheBudget(t *testing.T) {
 		assert.LessOrEqual(t, used.peak(), int64(10))
 	})
 }
+
+func TestAJobThatWaitedForRoomStillKeepsToItsKeysLimit(t *testing.T) {
+	onEachBudget(t, 4, func(t *testing.T, b *budgetTrial) {
+		usual, urgent := tunny.Lane{Key: "k", Limit: 1}, tunny.Lane{Key: "k", Limit: 1, Priority: 1}
+		assert.Equal(t, []int{0, 9, 0}, startsOf(t, b.add(5, 5), b.offer(background, usual, 8, 1), b.offer(background, urgent, 1, 9)))
+	})
+}

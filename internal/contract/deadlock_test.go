@@ -169,3 +169,18 @@ func TestChildrenThatKeepEndingAreNotReportedAsAHang(t *testing.T) {
 		assert.Empty(t, errs.all())
 	})
 }
+
+func TestAWorkersAwaitedChildKeepsItsPlaceInALaneOfLimitOne(t *testing.T) {
+	nonLenders(2, laneOfCaller()).each(t, func(t *testing.T, r *route) {
+		var order log[string]
+		serial := tunny.Lane{Key: "serial", Limit: 1}
+		r.start(background, sleep(2*time.Second))
+		parent := r.start(background, after(time.Second, func(ctx context.Context) (int, error) {
+			return 0, r.run(withCaller(ctx, serial), note(&order, "child"))
+		}))
+		earlier := r.start(withCaller(background, serial), note(&order, "earlier"))
+		require.NoError(t, parent.wait())
+		require.NoError(t, earlier.wait())
+		assert.Equal(t, []string{"earlier", "child"}, order.all())
+	})
+}

@@ -2,6 +2,7 @@ package contract_test
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -496,5 +497,55 @@ func TestWorkFromAJobThatHasReturnedMeetsBackPressure(t *testing.T) {
 		require.NoError(t, errOf(p.Process(background, doing(func(ctx context.Context) { kept = ctx }))))
 		process(background, p, sleep(time.Second))
 		assert.Equal(t, time.Second, timeTaken(func() { require.NoError(t, p.Go(kept, give(1))) }))
+	})
+}
+
+func TestAMapsNextItemWaitsForTheChildThatTheLastLeftInItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		var order log[string]
+		require.NoError(t, errOf(p.Map(background, []task{leaving(p, after(time.Minute, note(&order, "child"))), note(&order, "next")})))
+		p.Close()
+		assert.Equal(t, []string{"child", "next"}, order.all())
+	})
+}
+
+// leaving is a job that gives up on child after a second.
+func leaving(p *taskPool, child task) task {
+	return doing(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_, _ = p.Process(ctx, child)
+		p.SetSize(p.GetSize()) // any change has the pool notice that the wait is over
+	})
+}
+
+// The race detector is what fails this.
+func TestAMapMayReturnBeforeTheChildInItsItemsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		assert.Equal(t, time.Second, timeTaken(func() { require.NoError(t, errOf(p.Map(background, []task{leaving(p, sleep(time.Minute))}))) }))
+		time.Sleep(time.Hour)
+	})
+}
+
+func TestAPlaceIsLentAgainOnceAnAbandonedChildHasReturned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, quiet())
+		assert.NoError(t, errOf(p.Process(timeout(t, time.Hour), func(ctx context.Context) (int, error) {
+			_, _ = leaving(p, after(time.Minute, explode))(ctx)
+			return p.Process(ctx, give(1))
+		})))
+	})
+}
+
+func TestAChildThatCallsGoexitTakesNoSiblingWithIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		require.NoError(t, errOf(p.Process(timeout(t, time.Hour), doing(func(ctx context.Context) {
+			exits := after(time.Second, doing(func(context.Context) { runtime.Goexit() }))
+			outs, _ := collect(p.Stream(ctx, slices.Values([]task{exits, give(2)})))
+			assert.Equal(t, []int{0, 2}, outs)
+		}))))
 	})
 }

@@ -134,3 +134,79 @@ func TestAProducerGetsTheRoomThatAStreakMakes(t *testing.T) {
 		p.Close()
 	})
 }
+
+func TestAJobSlowToSeeThatItsChildHasEndedLendsToNoStranger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		for range 50 {
+			var strangers atomic.Int64
+			require.NoError(t, errOf(p.Process(background, doing(func(ctx context.Context) {
+				assert.NoError(t, errOf(submit(ctx, t, p, give(1)).Wait(hookedContext{Context: ctx, beforeDone: func() {
+					time.Sleep(time.Second)
+					assert.NoError(t, errOf(p.Submit(t.Context(), count(&strangers))))
+					time.Sleep(time.Second)
+				}})))
+				assert.Zero(t, strangers.Load())
+			}))))
+		}
+	})
+}
+
+func TestAWorkerSlowToSeeThatItsChildHasEndedCompletesNoDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := new(factory).pool(t, 2)
+		slow := process(background, p, func(ctx context.Context) (int, error) {
+			return submit(ctx, t, p, sleep(time.Second)).Wait(hookedContext{Context: ctx, beforeDone: func() { time.Sleep(time.Minute) }})
+		})
+		assert.NoError(t, errOf(p.Process(background, func(ctx context.Context) (int, error) { return p.Process(ctx, give(1)) })))
+		assert.NoError(t, slow.wait())
+	})
+}
+
+func TestAShutdownJustAfterAnyLookAtTheContextIsNotMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for look := range int64(2) {
+			p := newPool(t, 1)
+			require.NoError(t, errOf(p.Process(background, give(0))))
+			var looks atomic.Int64
+			ctx := hookedContext{Context: t.Context(), afterErr: func() {
+				if looks.Add(1) == 1+look {
+					_ = p.Shutdown(cancelled())
+				}
+			}}
+			assert.Less(t, timeTaken(func() { assert.Same(t, tunny.ErrPoolNotRunning, errOf(p.Process(ctx, sleep(time.Hour)))) }), time.Second)
+		}
+	})
+}
+
+func TestACallerThatIsCancelledTooLateDoesNotLoseItsResultToTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, cancelsOnceSettled())
+		require.NoError(t, errOf(p.Process(background, give(0))))
+		slow := process(slowToTellOfItsCancel(), p, fail(errBoom))
+		advance(briefly)
+		next := process(background, p, give(2))
+		assert.NoError(t, next.wait())
+		assert.Same(t, errBoom, slow.wait())
+	})
+}
+
+// slowToTellOfItsCancel returns a context for cancelsOnceSettled, whose Err then takes a second.
+func slowToTellOfItsCancel() context.Context {
+	ctx, cancel := context.WithCancel(background)
+	return hookedContext{Context: withCaller(ctx, cancel), afterErr: func() {
+		if ctx.Err() != nil {
+			time.Sleep(time.Second)
+		}
+	}}
+}
+
+// cancelsOnceSettled cancels a job's context just before its result is delivered.
+func cancelsOnceSettled() tunny.Option {
+	return tunny.WithObserver(func(ctx context.Context, _ tunny.JobInfo) {
+		if cancel, ok := ctx.Value(callerKey{}).(context.CancelFunc); ok {
+			cancel()
+			time.Sleep(time.Millisecond)
+		}
+	})
+}

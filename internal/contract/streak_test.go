@@ -2,6 +2,7 @@ package contract_test
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tunny/tunny"
 )
 
 // A pool of functions with no options runs queued jobs and Map items back to
@@ -117,5 +120,33 @@ func TestAJobOfAStreakMayReturnBeforeTheChildInItsPlace(t *testing.T) {
 			return p.Process(ctx, sleep(time.Minute))
 		})
 		assert.Equal(t, context.DeadlineExceeded, errOf(f.Wait(background)))
+	})
+}
+
+func TestAParentThatStopsWaitingRunsBesideOneJobOfAStreakAtMost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		require.NoError(t, errOf(p.Process(background, doing(func(ctx context.Context) {
+			var runs atomic.Int64
+			for _, err := range p.Stream(ctx, slices.Values(slices.Repeat([]task{after(time.Second, count(&runs))}, 8))) {
+				assert.NoError(t, err)
+				before := runs.Load()
+				p.SetSize(1) // any change has the pool notice that the wait is over
+				time.Sleep(time.Minute)
+				assert.LessOrEqual(t, runs.Load(), before+1)
+			}
+		}))))
+	})
+}
+
+func TestAWorkerRetiredInAJobOfAStreakOrAMapTakesNoOther(t *testing.T) {
+	throughEach(t, []string{"Group", "Map"}, func(t *testing.T, way string) {
+		p, err := tunny.NewOf(1, func(ctx context.Context) (lifeWorker, error) { return lifeWorker{ctx}, nil })
+		require.NoError(t, err)
+		defer p.Close()
+		retires := after(time.Second, doing(tunny.Retire))
+		require.NoError(t, runAll(background, p, way, slices.Repeat([]task{retires}, 8)))
+		synctest.Wait()
+		assert.EqualValues(t, 8, p.Stats().Replaced)
 	})
 }

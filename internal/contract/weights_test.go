@@ -48,3 +48,29 @@ func TestAWeightDoesNotOutrankAPriority(t *testing.T) {
 		assert.Equal(t, []string{"heavy", "urgent", "urgent", "heavy"}, tr.finish())
 	})
 }
+
+func TestTheLatestJobsWeightIsInForce(t *testing.T) {
+	throughEach(t, []string{"Process", "Go", "Map"}, func(t *testing.T, way string) {
+		tr := newLaneTrial(t, way, 1, tunny.WithQueueSize(1000))
+		tr.offer(jobsIn(tunny.Lane{Key: "free"}, 40, time.Second)...)
+		tr.offer(jobsIn(tunny.Lane{Key: "upgraded"}, 40, time.Second)...)
+		tr.offer(jobsIn(tunny.Lane{Key: "upgraded", Weight: 3}, 1, time.Second)...)
+		tr.finish()
+		assert.InDelta(t, 0.75, tr.shareOf("upgraded", time.Second, 41*time.Second), 0.06)
+	})
+}
+
+func TestAKeyIsChargedForItsLongJobsWhileTheyRun(t *testing.T) {
+	throughEach(t, []string{"Go", "Map"}, func(t *testing.T, way string) {
+		tr := newLaneTrial(t, way, 0, tunny.WithQueueSize(1000))
+		tr.offer(jobsIn(tunny.Lane{Key: "paying", Weight: 7}, 800, time.Second)...)
+		tr.offer(jobsIn(tunny.Lane{Key: "free"}, 8, 100*time.Second)...)
+		tr.pool.SetSize(1)
+		for size := 2; size <= 8; size++ {
+			advance(100 * time.Millisecond)
+			tr.pool.SetSize(size)
+		}
+		tr.finish()
+		assert.InDelta(t, 7.0/8, tr.shareOf("paying", 0, 90*time.Second), 0.05)
+	})
+}

@@ -146,3 +146,18 @@ func TestWhatEndsTheWorkThatAJobOffers(t *testing.T) {
 	assert.NoError(t, detached.Err())
 	assert.Same(t, job, jobctx.Origin(detached))
 }
+
+// opaqueContext hides its canceller, so its children end a moment after it does.
+type opaqueContext struct{ context.Context }
+
+func (opaqueContext) Value(any) any { return nil }
+
+func TestErrIsNeverBehindTheCallers(t *testing.T) {
+	for range 100 {
+		caller, cancel := context.WithCancel(background)
+		c := newOwner().New(opaqueContext{caller}, nil)
+		c.Done()
+		cancel()
+		require.Equal(t, context.Canceled, c.Err())
+	}
+}
