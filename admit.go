@@ -34,7 +34,7 @@ func (e *engine) patienceOf(ctx context.Context) (mayLeave bool, deadline time.D
 }
 
 func (e *engine) pushLocked(j *job) {
-	j.offered = true
+	j.pushed = true
 	e.backlog.Push(&j.entry)
 	if j.batch != nil && j.batch.awaitedBy != nil {
 		e.nested.markHungry(j.batch.awaitedBy)

@@ -51,7 +51,7 @@ func (e *engine) cancelLocked(j *job, r result) {
 	if was == settled {
 		return
 	}
-	if r.source == fromCaller && j.offered {
+	if r.source == fromCaller && j.pushed {
 		e.backlog.CallerLeft(&j.entry)
 	}
 	if j.entry.Waiting() {

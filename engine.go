@@ -74,9 +74,9 @@ const (
 	queueWaits
 	mapsWait
 	mapsCompete // more than one does
-	othersCare  // a producer waits for room, or a job for its children
+	othersCare  // a producer waits for room, or a job for its children; it may lag until the next dispatch
 	shrinking   // more workers serve than the size allows
-	closing
+	poolClosed
 )
 
 // reqChan's buffer is the pool's size, within these bounds. The upper one keeps
@@ -190,7 +190,7 @@ func (e *engine) updateSlowPathLocked() bool {
 		bits |= shrinking
 	}
 	if e.closed {
-		bits |= closing
+		bits |= poolClosed
 	}
 	old := e.slowPath.Load()
 	if bits != old { // every call reads it, so write it no more than need be
@@ -310,11 +310,11 @@ func (w *workerWrapper) assignLocked(j *job) step {
 		j.task.deliver(result{source: yourTurn})
 		return step{action: awaitJob}
 	}
-	return step{runJob, j}
+	return step{doJob, j}
 }
 
 // checkInLocked tells the backlog and the job's batch that the worker's job, if it has one,
-// is over. The job keeps its place for as long as that is lent.
+// is over. The job keeps its place for as long as that is lent, and checks in again afterwards.
 func (w *workerWrapper) checkInLocked() {
 	e, j := w.engine, w.job()
 	if j == nil {
@@ -348,7 +348,7 @@ func (w *workerWrapper) endJobLocked(j *job) {
 		w.turn.endTurnLocked(j)
 		w.turn = nil
 	}
-	if j.callerLeft && j.offered {
+	if j.callerLeft && j.pushed {
 		e.backlog.CallerLeft(&j.entry)
 	}
 	var lost time.Duration

@@ -34,7 +34,7 @@ type job struct {
 	state atomic.Uint32
 
 	// These are set before it is offered.
-	awaited   bool // its caller may come straight back with another job
+	awaited   bool // its caller may come straight back, so its worker is freed before the result is delivered
 	inline    bool
 	exempt    bool // from WithMaxWaiting and WithJobTimeout
 	unwatched bool // it came by Go, so its failure is reported
@@ -46,7 +46,7 @@ type job struct {
 	pinned                                 bool // something may still point to it, so it is not reused
 
 	// The engine's lock guards these.
-	offered  bool // it has been in the backlog
+	pushed   bool // it has been in the backlog
 	returned bool // but too late
 
 	task   task

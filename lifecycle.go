@@ -229,8 +229,8 @@ func (w *workerWrapper) prepareToGetReady(mustCheckIn bool) step {
 	if !mustCheckIn && e.cfg.stallTimeout == 0 {
 		// Those who would wait look for this after their own change, so one of the two sees the other.
 		w.current.Store(readying)
-		if !w.recalled.Load() && e.slowPath.Load()&(shrinking|closing) == 0 {
-			return step{action: getReady}
+		if !w.recalled.Load() && e.slowPath.Load()&(shrinking|poolClosed) == 0 {
+			return step{action: doReady}
 		}
 	}
 	e.lock()
@@ -247,7 +247,7 @@ func (w *workerWrapper) prepareToGetReady(mustCheckIn bool) step {
 	if e.cfg.stallTimeout > 0 {
 		w.watchLocked(&stall{hook: "worker's Ready"})
 	}
-	return step{action: getReady}
+	return step{action: doReady}
 }
 
 // getReady runs Ready after a job.

@@ -197,7 +197,7 @@ func (part *mapPart[In, Out]) NextItem() *backlog.Entry[*job] {
 	}
 	j := &t.job
 	j.init(t, part.job.ctx, backlog.Maps)
-	j.items, j.batch, j.arrived, j.offered = &t.items, &m.batch, part.job.arrived, true
+	j.items, j.batch, j.arrived, j.pushed = &t.items, &m.batch, part.job.arrived, true
 	return &j.entry
 }
 

@@ -168,7 +168,7 @@ func (e *engine) halt() (gaveUp bool) {
 	e.resizeLocked(0)
 	for _, w := range e.workers {
 		// A call that has only just taken an offer is still its caller's. Its worker will see halted.
-		if j := w.job(); j != nil && (j.state.Load() == running || j.state.Load() == pending && j.offered) {
+		if j := w.job(); j != nil && (j.state.Load() == running || j.state.Load() == pending && j.pushed) {
 			e.cancelLocked(j, cancelled(ErrPoolNotRunning))
 			gaveUp = true
 		}

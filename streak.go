@@ -157,14 +157,14 @@ func (s *streak[In, Out]) NextItem() *backlog.Entry[*job] {
 	}
 	t := s.pool.newQueuedTask(q, s.job.batch)
 	t.turn = streakTurn[In, Out]{s, s.jobs, t}
-	t.job.streak, t.job.offered = &t.turn, true
+	t.job.streak, t.job.pushed = &t.turn, true
 	return &t.job.entry
 }
 
 func (turn *streakTurn[In, Out]) advance(w *workerWrapper, r result) bool {
 	e, t := w.engine, turn.task
 	j := &t.job
-	if e.slowPath.Load()&^(queueWaits|closing) != 0 || w.recalled.Load() || w.readier != nil || w.lender != nil || !w.reusable() || !e.mayReuse(j) {
+	if e.slowPath.Load()&^(queueWaits|poolClosed) != 0 || w.recalled.Load() || w.readier != nil || w.lender != nil || !w.reusable() || !e.mayReuse(j) {
 		return false
 	}
 	q, ok := turn.streak.take(turn.jobs)

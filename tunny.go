@@ -96,7 +96,7 @@ func (p *typedPool[In, Out]) send(ctx context.Context, in In, timeout time.Durat
 		e.admitCall(&c.caller)
 	case !c.job.inline:
 		c.retChan = req.retChan // read now: the send gives the request back to its worker
-		req.jobChan <- step{runJob, &c.job}
+		req.jobChan <- step{doJob, &c.job}
 	}
 	return c
 }

@@ -22,7 +22,7 @@ func (e *engine) wakeRunnerLocked() bool {
 	}
 	if w := e.runner; w != nil && !w.woken {
 		w.woken = true
-		w.send(step{action: lookForWork})
+		w.send(step{action: doLook})
 	}
 	return e.runner != nil
 }

@@ -56,7 +56,7 @@ func (w *watch) cancelAll(e *engine, err error) {
 	e.lock()
 	defer e.dispatchAndUnlock()
 	for node := range w.jobs.All() {
-		if j := node.Value; j.offered { // enqueue will refuse the others
+		if j := node.Value; j.pushed { // enqueue will refuse the others
 			e.cancelLocked(j, callerLeft(err))
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // workRequest is a worker's offer to run one job. Whoever takes it holds the worker, and must
 // send it a step on jobChan. A call then gets one result on retChan.
 type workRequest struct {
-	jobChan chan step // has room for a step and a lookForWork, so the sender never parks
+	jobChan chan step // has room for a step and a doLook, so the sender never parks
 	retChan chan result
 	worker  *workerWrapper
 }
@@ -30,9 +30,9 @@ type action uint8
 
 const (
 	awaitJob action = iota // receive a step from jobChan
-	runJob
-	lookForWork // see wake.go
-	getReady    // run Ready, and then find work
+	doJob
+	doLook  // see wake.go
+	doReady // run Ready, and then find work
 	leave
 )
 
@@ -63,7 +63,7 @@ type workerWrapper struct {
 
 	// The engine's lock guards these.
 	inSpare   list.Node[*workerWrapper]
-	woken     bool      // a lookForWork is on its way to it
+	woken     bool      // a doLook is on its way to it
 	abandoned bool      // its job is settled, and runs on
 	turn      *mapItems // nil unless its job is a Map's
 	family    *family   // nil unless its job has waited for children
@@ -84,12 +84,12 @@ func (w *workerWrapper) serve(next step) {
 		switch next.action {
 		case awaitJob:
 			next = <-w.request.jobChan
-		case runJob:
+		case doJob:
 			w.yieldUnderOverload()
 			next = w.runJob(next.job)
-		case lookForWork:
+		case doLook:
 			next = w.lookForWork()
-		case getReady:
+		case doReady:
 			next = w.getReady()
 		case leave:
 			return
@@ -182,7 +182,7 @@ func (w *workerWrapper) finish(j *job, r result) step {
 	// or have another built. Any other result must be in before its batch is seen to end.
 	task := j.task
 	if j.streak != nil && j.streak.advance(w, r) {
-		return step{runJob, j}
+		return step{doJob, j}
 	}
 	if !j.awaited {
 		task.deliver(r)
