@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/tunny/tunny"
 	"github.com/tunny/tunny/subprocess"
 )
 
@@ -20,6 +21,7 @@ func (misspelt) Close(context.Context) error { return nil }
 
 var (
 	misspelts = subprocess.Worker("misspelt", func(context.Context) (misspelt, error) { return misspelt{}, nil })
+	disguised = subprocess.Worker("disguised", func(context.Context) (tunny.WorkerOf[int, int], error) { return misspelt{}, nil })
 	nilWorker = subprocess.Worker("nil worker", func(context.Context) (*diarist, error) { return nil, nil })
 )
 
@@ -61,5 +63,6 @@ func TestTypeThatCannotCrossPanicsNamingTheField(t *testing.T) {
 
 func TestUnusableWorkerFailsNewPool(t *testing.T) {
 	assert.ErrorContains(t, errorOf(misspelts.NewPool(1)), "a Close that would never be called")
+	assert.ErrorContains(t, errorOf(disguised.NewPool(1)), "Close that would never be called")
 	assert.ErrorContains(t, errorOf(nilWorker.NewPool(1)), "nil worker")
 }

@@ -102,6 +102,12 @@ func (s *server[In, Out]) buildWorker() error {
 	if !value.IsValid() || (value.Kind() == reflect.Pointer || value.Kind() == reflect.Func) && value.IsNil() {
 		return s.named(errors.New("the constructor returned a nil worker"))
 	}
+	// The parent has checked W, but an interface hides the worker's methods until now.
+	switch worker.(type) {
+	case interface{ Close(context.Context) error }, interface{ Close(context.Context) },
+		interface{ Ready() error }, interface{ Ready(context.Context) }:
+		return s.named(fmt.Errorf("%T has a Ready or Close that would never be called: see tunny.WorkerOf", worker))
+	}
 	s.worker = worker
 	return nil
 }
