@@ -120,7 +120,8 @@ func TestChildThatDiesIdleFailsNoJob(t *testing.T) {
 	pool := open(t, actor, 1, handler)
 	for range 20 {
 		pid := childPID(t, pool)
-		require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+		// A child that was started for one such job retires after it, and may be gone already.
+		require.Contains(t, []error{nil, syscall.ESRCH}, syscall.Kill(pid, syscall.SIGKILL))
 		for stateOf(pid) != "" { // no sleep, so that the next job races with the pool's hearing of it
 		}
 	}

@@ -207,9 +207,12 @@ func TestLoadOfCallersInALoopThatFitRecoversFromASurge(t *testing.T) {
 		}
 		calls := settled(tr.Loop(88, serve))
 		others.Wait()
-		if v.times == loadtest.Even {
+		switch v.times {
+		case loadtest.Even:
 			assert.Zero(t, calls.Failed())
-		} else { // a few long jobs fit in no order, and can keep the policy on until it next tries order of arrival
+		case loadtest.Exponential: // a few long jobs fit in no order
+			assert.LessOrEqual(t, calls.Failed(), settled(tr.Loop(88, strictServer(t, tr.Size))).Failed()+0.005)
+		default: // those can keep the policy on until it next tries order of arrival
 			assert.Less(t, calls.Failed(), 0.05)
 		}
 	})
