@@ -40,12 +40,6 @@ func (l *lane[In, Out]) hold(items int) {
 	l.level.held += items
 }
 
-// hasRoom lets a lane hold as much as is left of twice the bound. So one alone gets
-// the bound, and a flood leaves room for the next lane.
-func (l *lane[In, Out]) hasRoom(bound int) bool {
-	return l.held < bound && l.held-bound < bound-l.level.held
-}
-
 // A laneSet holds the lanes that have items waiting or running.
 type laneSet[In, Out any] struct {
 	lanes  map[laneKey]*lane[In, Out]
@@ -101,7 +95,7 @@ func (b *Batcher[In, Out]) hasRoomLocked(l *lane[In, Out]) bool {
 	if b.maxWaiting > math.MaxInt/b.maxBatch-size {
 		return true
 	}
-	return l.hasRoom((size + b.maxWaiting) * b.maxBatch)
+	return backlog.HasRoom(l.held, l.level.held, (size+b.maxWaiting)*b.maxBatch)
 }
 
 // wantedLocked returns how many empty batches should wait in the pool for l.

@@ -56,7 +56,12 @@ func (c *fairClock) charge(s *share, now time.Duration, competitors int) {
 // start counts a job of s, whose turn it is.
 func (c *fairClock) start(s *share, now time.Duration) {
 	c.now = max(c.now, s.used)
-	c.charge(s, now, int(classCount)-1)
+	c.count(s, now, int(classCount)-1)
+}
+
+// count counts a job of s, in its turn or out of it.
+func (c *fairClock) count(s *share, now time.Duration, competitors int) {
+	c.charge(s, now, competitors)
 	c.turns++
 	s.running++
 	s.turn = c.turns
@@ -156,10 +161,7 @@ func (q *fairQueue[T]) start(c *competitor[T], now time.Duration) {
 	if c.rank == 1 { // a job that goes out of turn does not move the clock
 		q.clock.now = max(q.clock.now, c.used)
 	}
-	q.clock.charge(&c.share, now, q.len())
-	q.clock.turns++
-	c.running++
-	c.turn = q.clock.turns
+	q.clock.count(&c.share, now, q.len())
 	if c.rank != 0 {
 		q.ranking.fix(c)
 	}

@@ -16,9 +16,10 @@ func (o *occupancy) add(n int, total *int, bound int) {
 	*o += occupancy(n)
 }
 
-func (o occupancy) hasRoom(total, bound int) bool {
-	return int(o) < bound && int(o)-bound < bound-total
-}
+func (o occupancy) hasRoom(total, bound int) bool { return HasRoom(int(o), total, bound) }
+
+// HasRoom reports whether a lane that holds so many, of its priority's total, may take another.
+func HasRoom(held, total, bound int) bool { return held < bound && held-bound < bound-total }
 
 // occupancies returns those of a lane, which need not exist, and its priority.
 func (b *Backlog[T]) occupancies(id *Lane) (calls, queued occupancy, v *level[T]) {
