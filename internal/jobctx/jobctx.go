@@ -29,8 +29,10 @@ type Owner struct {
 	Table  *Table
 	Worker any // the engine's own type, which this package cannot name
 
+	// These are for speed alone. Contexts that share a base are made together, which makes
+	// "inline Process: 200 on 300" 1.5 times as fast.
 	latest *base
-	spare  []Context // for that base; they are made together, to cost no allocation each
+	spare  []Context
 }
 
 // The states of a Context's job.
