@@ -2,6 +2,7 @@ package contract_test
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -123,4 +124,13 @@ func TestAPanicWithAPanicErrorPassesItOn(t *testing.T) {
 	defer p.Close()
 	_, err := p.Process(background, 0)
 	assert.Same(t, first, err)
+}
+
+func TestAPanicWithAWrappedPanicErrorKeepsBoth(t *testing.T) {
+	first := &tunny.PanicError{Value: "elsewhere"}
+	p := tunny.NewFuncOf(1, func(context.Context, int) (int, error) { panic(fmt.Errorf("%w", first)) }, quiet())
+	defer p.Close()
+	_, err := p.Process(background, 0)
+	assert.NotSame(t, first, err)
+	assert.ErrorIs(t, err, first)
 }

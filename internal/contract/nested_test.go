@@ -549,3 +549,22 @@ func TestAChildThatCallsGoexitTakesNoSiblingWithIt(t *testing.T) {
 		}))))
 	})
 }
+
+func TestAJobsStreamQueuesItsItemsPastTheQueuesBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, tunny.WithQueueSize(1))
+		queued, err := p.Process(background, func(ctx context.Context) (int, error) {
+			items := []task{give(1), give(2), give(3), give(4), give(5)}
+			go func() { // so that the job lends nothing
+				for _, err := range p.Stream(ctx, slices.Values(items)) {
+					assert.NoError(t, err)
+				}
+			}()
+			synctest.Wait()
+			return p.Stats().Queued, nil
+		})
+		require.NoError(t, err)
+		assert.Equal(t, 5, queued)
+		synctest.Wait()
+	})
+}
