@@ -57,7 +57,8 @@ func TestAQuietTenantWaitsForNoJobOfAFloodWhoseClientsHangUp(t *testing.T) {
 			clients.Go(func() { assert.Error(t, send(flooding, s.url, "noisy", "")) })
 		}
 		s.await(t, func(now tunny.Stats) bool {
-			return now.Busy == size-1 && now.Waiting+now.Busy-now.Abandoned == flooders
+			// A worker is busy a moment before its job starts, and a cancel then abandons nothing.
+			return len(s.started) >= size-1 && now.Busy == size-1 && now.Waiting+now.Busy-now.Abandoned == flooders
 		})
 		assert.NoError(t, send(t.Context(), s.url, "quiet", ""), "while the flood waits")
 
