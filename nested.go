@@ -76,10 +76,6 @@ func (e *engine) descends(ctx context.Context) bool {
 	return descends
 }
 
-func runInlineName() string {
-	return runtime.FuncForPC(reflect.ValueOf((*caller).runInline).Pointer()).Name()
-}
-
 // newWait returns a wait on this goroutine for work from origin, or nil if that does not
 // come from the pool's jobs.
 func (e *engine) newWait(origin *jobctx.Context) *wait {
@@ -88,11 +84,17 @@ func (e *engine) newWait(origin *jobctx.Context) *wait {
 		return nil
 	}
 	w := &wait{origin: origin}
-	// An inline job cannot afford to note its goroutine, so look for it on the stack.
-	if parent != nil && (!e.cfg.inline || !goroutine.Inside(runInlineName())) {
+	if parent != nil && (!e.cfg.inline || !isInsideInline(parent, origin)) {
 		w.goroutine = goroutine.Current()
 	}
 	return w
+}
+
+// isInsideInline reports whether parent's job runs inline on this goroutine. Such a job cannot
+// afford to note its goroutine, so look on the stack for one more than the jobs since parent's.
+func isInsideInline(parent, origin *jobctx.Context) bool {
+	runInline := runtime.FuncForPC(reflect.ValueOf((*caller).runInline).Pointer())
+	return goroutine.Inside(runInline.Name(), origin.RunningSince(parent)+1)
 }
 
 // waitingChild returns a job that w waits for and that has not started, or nil.

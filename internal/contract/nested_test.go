@@ -304,6 +304,15 @@ func TestAChildIsKnownThroughAnotherPool(t *testing.T) {
 	})
 }
 
+func TestAWaitInAnotherPoolsInlineJobLendsAtOnceOnlyOnTheParentsGoroutine(t *testing.T) {
+	lenders(1).each(t, func(t *testing.T, r *route) {
+		other := newPool(t, 1, tunny.WithInline())
+		job := func(ctx context.Context) (int, error) { return other.Process(ctx, r.awaiting(give(1))) }
+		assert.Zero(t, timeTaken(func() { require.NoError(t, r.run(background, job)) }))
+		assert.Equal(t, time.Second, timeTaken(func() { require.NoError(t, r.run(background, elsewhere(job))) }))
+	})
+}
+
 func TestAChildIsKnownByAnyContextDerivedFromItsParents(t *testing.T) {
 	lenders(1).each(t, func(t *testing.T, r *route) {
 		job := func(ctx context.Context) (int, error) {

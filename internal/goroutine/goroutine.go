@@ -5,6 +5,7 @@ package goroutine
 import (
 	"bytes"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"sync"
 )
@@ -12,14 +13,17 @@ import (
 // ID is the number that a goroutine has in stack traces. It is never zero.
 type ID uint64
 
-// Current returns the ID of the running goroutine.
+// Current returns the ID of the running goroutine. A trace takes a microsecond for each frame,
+// so it reads that of a new goroutine, which has few and names its creator.
 func Current() ID {
-	var header [32]byte // "goroutine 123 [running]:"
-	text := header[:runtime.Stack(header[:], false)]
-	digits, _, _ := bytes.Cut(bytes.TrimPrefix(text, []byte("goroutine ")), []byte(" "))
+	traces := make(chan []byte, 1)
+	go func() { traces <- debug.Stack() }()
+	_, creator, _ := bytes.Cut(<-traces, []byte("\ncreated by "))
+	creator, _, _ = bytes.Cut(creator, []byte("\n"))
+	_, digits, _ := bytes.Cut(creator, []byte(" in goroutine "))
 	id, err := strconv.ParseUint(string(digits), 10, 64)
 	if err != nil {
-		panic("tunny: a stack trace does not begin with the goroutine's number")
+		panic("tunny: a stack trace does not give the number of the goroutine's creator")
 	}
 	return ID(id)
 }
@@ -37,10 +41,13 @@ func callers(yield func(uintptr) bool) {
 	}
 }
 
-// Inside reports whether the running goroutine is inside the named function.
-func Inside(function string) bool {
+// Inside reports whether the running goroutine is inside so many calls of the named function, or more.
+func Inside(function string, calls int) bool {
 	for pc := range callers {
 		if frame, _ := runtime.CallersFrames([]uintptr{pc}).Next(); frame.Function == function {
+			calls--
+		}
+		if calls == 0 {
 			return true
 		}
 	}

@@ -1,8 +1,10 @@
 package goroutine_test
 
 import (
+	"fmt"
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,6 +25,10 @@ func TestEachGoroutineHasAnIDOfItsOwn(t *testing.T) {
 	assert.NotEqual(t, id, elsewhere(goroutine.Current))
 }
 
+func TestTheIDIsTheNumberInTheGoroutinesOwnTrace(t *testing.T) {
+	assert.Regexp(t, fmt.Sprintf("^goroutine %d ", goroutine.Current()), string(debug.Stack()))
+}
+
 func landmark(f func()) { f() }
 
 func below(frames int, f func() bool) bool {
@@ -34,12 +40,16 @@ func below(frames int, f func() bool) bool {
 
 func TestInsideFindsAFunctionAtAnyDepthOfThisGoroutineAlone(t *testing.T) {
 	name := runtime.FuncForPC(reflect.ValueOf(landmark).Pointer()).Name()
-	inside := func() bool { return goroutine.Inside(name) }
+	inside := func() bool { return goroutine.Inside(name, 1) }
 	for frames := range 100 {
 		assert.False(t, below(frames, inside))
 		landmark(func() { assert.True(t, below(frames, inside), "%d frames down", frames) })
 	}
 	landmark(func() { assert.False(t, elsewhere(inside)) })
+	landmark(func() {
+		assert.False(t, goroutine.Inside(name, 2))
+		landmark(func() { assert.True(t, goroutine.Inside(name, 2)) })
+	})
 }
 
 func TestAGoroutineIsInASetUntilItsOutermostRunEnds(t *testing.T) {

@@ -162,6 +162,16 @@ func (c *Context) Ancestor(t *Table) (parent *Context, descends bool) {
 	return nil, descends
 }
 
+// RunningSince returns how many jobs still run, of c's and those between it and ancestor's.
+func (c *Context) RunningSince(ancestor *Context) (n int) {
+	for ; c != nil && c != ancestor; c = Origin(c.caller) {
+		if c.state.Load() != returned {
+			n++
+		}
+	}
+	return n
+}
+
 // forgetReturnedAncestor leaves c as its pool's one stand-in among the ancestors that have
 // returned. An endless chain of jobs that each hand on the next then keeps no chain of contexts.
 func (c *Context) forgetReturnedAncestor() {
