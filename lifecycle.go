@@ -70,7 +70,7 @@ func (l *lifecycle) reusable() bool { return !l.broken && (l.maxJobs == 0 || l.j
 // run is the worker's goroutine.
 func (w *workerWrapper) run() {
 	pprof.SetGoroutineLabels(context.Background()) // it has those of whichever caller started it
-	w.goroutine = goroutine.Current()
+	w.goroutine = goroutine.AtStart()
 	w.engine.hooks.poolGoroutines.RunAs(w.goroutine, w.live)
 }
 

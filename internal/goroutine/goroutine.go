@@ -13,17 +13,27 @@ import (
 // ID is the number that a goroutine has in stack traces. It is never zero.
 type ID uint64
 
-// Current returns the ID of the running goroutine. A trace takes a microsecond for each frame,
-// so it reads that of a new goroutine, which has few and names its creator.
+// AtStart returns the ID of a goroutine that has just started. A trace takes a microsecond
+// for each frame, under a lock that the whole process shares.
+func AtStart() ID {
+	var header [32]byte // "goroutine 123 [running]:"
+	return firstID(header[:runtime.Stack(header[:], false)])
+}
+
+// Current returns the ID of the running goroutine, in the same time at any depth.
 func Current() ID {
 	traces := make(chan []byte, 1)
 	go func() { traces <- debug.Stack() }()
-	_, creator, _ := bytes.Cut(<-traces, []byte("\ncreated by "))
-	creator, _, _ = bytes.Cut(creator, []byte("\n"))
-	_, digits, _ := bytes.Cut(creator, []byte(" in goroutine "))
-	id, err := strconv.ParseUint(string(digits), 10, 64)
+	_, creator, _ := bytes.Cut(<-traces, []byte("\ncreated by ")) // "f in goroutine 123"
+	return firstID(creator)
+}
+
+func firstID(trace []byte) ID {
+	_, digits, _ := bytes.Cut(trace, []byte("goroutine "))
+	end := max(0, bytes.IndexAny(digits, " \n"))
+	id, err := strconv.ParseUint(string(digits[:end]), 10, 64)
 	if err != nil {
-		panic("tunny: a stack trace does not give the number of the goroutine's creator")
+		panic("tunny: a stack trace does not give a goroutine's number")
 	}
 	return ID(id)
 }

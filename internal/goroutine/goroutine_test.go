@@ -27,6 +27,7 @@ func TestEachGoroutineHasAnIDOfItsOwn(t *testing.T) {
 
 func TestTheIDIsTheNumberInTheGoroutinesOwnTrace(t *testing.T) {
 	assert.Regexp(t, fmt.Sprintf("^goroutine %d ", goroutine.Current()), string(debug.Stack()))
+	assert.Equal(t, goroutine.Current(), goroutine.AtStart())
 }
 
 func landmark(f func()) { f() }
