@@ -1,11 +1,11 @@
 package microbatch
 
 import (
-	"maps"
 	"math"
 
 	"github.com/tunny/tunny/internal/backlog"
 	"github.com/tunny/tunny/internal/list"
+	"github.com/tunny/tunny/internal/table"
 )
 
 // A lane holds the calls of one key at one priority, or all calls if the pool has
@@ -42,47 +42,40 @@ func (l *lane[In, Out]) hold(items int) {
 
 // A laneSet holds the lanes that have items waiting or running.
 type laneSet[In, Out any] struct {
-	lanes  map[laneKey]*lane[In, Out]
-	levels map[int]*level
-	peak   int // of len(lanes), since the maps were made
+	lanes  table.Map[laneKey, *lane[In, Out]]
+	levels table.Map[int, *level]
 }
 
 // get returns the lane for id, which it makes if need be.
 func (s *laneSet[In, Out]) get(id backlog.Lane) *lane[In, Out] {
 	key := laneKey{id.Key, id.Priority}
-	l := s.lanes[key]
+	l := s.lanes.Get(key)
 	if l == nil {
 		l = &lane[In, Out]{level: s.level(id.Priority)}
 		l.level.lanes++
-		s.lanes[key] = l
-		s.peak = max(s.peak, len(s.lanes))
+		s.lanes.Put(key, l)
 	}
 	l.id = id
 	return l
 }
 
 func (s *laneSet[In, Out]) level(priority int) *level {
-	if s.levels[priority] == nil {
-		s.levels[priority] = new(level)
+	if s.levels.Get(priority) == nil {
+		s.levels.Put(priority, new(level))
 	}
-	return s.levels[priority]
+	return s.levels.Get(priority)
 }
 
 // dropIfIdle forgets l if it holds nothing.
 func (s *laneSet[In, Out]) dropIfIdle(l *lane[In, Out]) {
 	key := laneKey{l.id.Key, l.id.Priority}
-	if l.held > 0 || s.lanes[key] != l { // a batch that was given up may outlast its lane
+	if l.held > 0 || s.lanes.Get(key) != l { // a batch that was given up may outlast its lane
 		return
 	}
-	delete(s.lanes, key)
+	s.lanes.Delete(key)
 	l.level.lanes--
 	if l.level.lanes == 0 {
-		delete(s.levels, key.priority)
-	}
-	if s.peak > 256 && len(s.lanes) < s.peak/16 { // a map never shrinks by itself
-		s.lanes = maps.Collect(maps.All(s.lanes))
-		s.levels = maps.Collect(maps.All(s.levels))
-		s.peak = len(s.lanes)
+		s.levels.Delete(key.priority)
 	}
 }
 

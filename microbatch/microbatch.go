@@ -74,7 +74,6 @@ func New[In, Out any](pool *tunny.PoolOf[[]In, []Out], maxBatch int, opts ...Opt
 	b.only.level = new(level)
 	if settings.LaneOf != nil {
 		b.laneOf = settings.LaneOf.(func(context.Context, []In) backlog.Lane)
-		b.lanes = laneSet[In, Out]{lanes: map[laneKey]*lane[In, Out]{}, levels: map[int]*level{}}
 	}
 	return b
 }

@@ -147,7 +147,7 @@ func (b *Backlog[T]) Entries() (entries []*Entry[T]) {
 	if b.lanes == nil {
 		return b.only.appendEntries(entries)
 	}
-	for _, k := range b.lanes.keys.values {
+	for k := range b.lanes.keys.Values() {
 		for _, l := range k.waiting {
 			entries = l.appendEntries(entries)
 		}
@@ -237,9 +237,6 @@ func (b *Backlog[T]) Next() *Entry[T] {
 		if e == nil {
 			return nil
 		}
-		if b.cfg.Budget > 0 && e.Batch != nil && !e.Batch.begun && b.beginBatch(e) != e {
-			continue // an earlier job of its batch goes first, and may not fit
-		}
 		if job := b.takeTurn(e); job != nil {
 			job.usesLimit, job.usesBudget, job.passed = true, true, passed
 			b.start(job)
@@ -270,7 +267,7 @@ func (b *Backlog[T]) takeTurn(e *Entry[T]) (job *Entry[T]) {
 		return e
 	}
 	if e.Batch != nil && !e.Batch.begun {
-		e = b.beginBatch(e)
+		e.Batch.begin()
 	}
 	l := e.lane
 	b.countDeparture(e, true)

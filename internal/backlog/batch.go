@@ -61,23 +61,26 @@ func (b *Backlog[T]) joinBatch(e *Entry[T]) {
 	e.place.Cancellable, e.place.Arrived, e.place.Deadline = true, g.sample.Arrived, g.sample.Deadline
 }
 
-// beginBatch follows the choice of a batch's entry, and returns the one to start in its
-// place: a later job must not go ahead of those that were passed over.
-func (b *Backlog[T]) beginBatch(choice *Entry[T]) *Entry[T] {
-	g := choice.Batch
-	g.begun = true
-	if !g.cancellable {
-		return choice
-	}
-	first := choice
-	for node := g.waiting.Back(); node != nil; node = node.Prev() {
-		e := node.Value
-		e.lane.lines[e.Class].Keep(&e.place)
-		if e.lane == choice.lane {
-			first = e
+// firstOfBatch returns the entry to start in e's place, which is most often e: a batch's later
+// job must not go ahead of those that were passed over.
+func (e *Entry[T]) firstOfBatch() *Entry[T] {
+	if g := e.Batch; g != nil && !g.begun {
+		for node := range g.waiting.All() {
+			if node.Value.lane == e.lane {
+				return node.Value
+			}
 		}
 	}
-	return first
+	return e
+}
+
+// begin sees that none of g's jobs is passed over, and puts those that were back in order.
+func (g *Batch[T]) begin() {
+	g.begun = true
+	for node := g.waiting.Back(); g.cancellable && node != nil; node = node.Prev() {
+		e := node.Value
+		e.lane.lines[e.Class].Keep(&e.place)
+	}
 }
 
 func (b *Backlog[T]) startInBatch(e *Entry[T]) {

@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"slices"
 	"time"
+
+	"github.com/tunny/tunny/internal/table"
 )
 
 // unread stands for the time when nothing competes, so that no clock need be read.
@@ -205,11 +207,8 @@ func (r *ranking[T]) Pop() any {
 	last := len(*r) - 1
 	*(*r)[last].position() = 0
 	*r = slices.Delete(*r, last, last+1)
-	if isSparse(last, cap(*r)) {
+	if table.IsSparse(last, cap(*r)) {
 		*r = slices.Clone(*r)
 	}
 	return nil
 }
-
-// isSparse reports whether what once held peak members should give memory back.
-func isSparse(members, peak int) bool { return peak > 256 && members < peak/16 }

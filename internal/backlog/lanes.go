@@ -1,18 +1,18 @@
 package backlog
 
 import (
-	"maps"
 	"time"
 
 	"github.com/tunny/tunny/internal/list"
 	"github.com/tunny/tunny/internal/overload"
+	"github.com/tunny/tunny/internal/table"
 )
 
 // A laneSet finds lanes, and keeps those that may start a job in order. It has a lane, a
 // key and a priority only while they have work waiting or running.
 type laneSet[T any] struct {
-	keys   table[string, *key[T]]
-	levels table[int, *level[T]]
+	keys   table.Map[string, *key[T]]
+	levels table.Map[int, *level[T]]
 	ready  ranking[*level[T]] // those with a lane that may start a job
 }
 
@@ -60,7 +60,7 @@ func (k *key[T]) lane(priority int) *lane[T] {
 }
 
 func (s *laneSet[T]) find(id *Lane) *lane[T] {
-	if k := s.keys.values[id.Key]; k != nil {
+	if k := s.keys.Get(id.Key); k != nil {
 		return k.lane(id.Priority)
 	}
 	return nil
@@ -68,10 +68,10 @@ func (s *laneSet[T]) find(id *Lane) *lane[T] {
 
 // get returns the lane that is about to be given a job, and puts its Limit and Weight in force.
 func (s *laneSet[T]) get(id *Lane) *lane[T] {
-	k := s.keys.values[id.Key]
+	k := s.keys.Get(id.Key)
 	if k == nil {
 		k = &key[T]{name: id.Key}
-		s.keys.put(id.Key, k)
+		s.keys.Put(id.Key, k)
 	}
 	k.limit = id.Limit
 	l := k.lane(id.Priority)
@@ -84,10 +84,10 @@ func (s *laneSet[T]) get(id *Lane) *lane[T] {
 }
 
 func (s *laneSet[T]) addLane(k *key[T], priority int) *lane[T] {
-	v := s.levels.values[priority]
+	v := s.levels.Get(priority)
 	if v == nil {
 		v = &level[T]{priority: priority}
-		s.levels.put(priority, v)
+		s.levels.Put(priority, v)
 	}
 	v.lanes++
 
@@ -156,32 +156,11 @@ func (s *laneSet[T]) forget(l *lane[T]) {
 	k, v := l.key, l.level
 	v.lanes--
 	if v.lanes == 0 {
-		s.levels.delete(v.priority)
+		s.levels.Delete(v.priority)
 	}
 	delete(k.others, v.priority)
 	*l = lane[T]{}
 	if k.first.level == nil && len(k.others) == 0 {
-		s.keys.delete(k.name)
-	}
-}
-
-// A table is a map that gives memory back as it empties, which Go's does not.
-type table[K comparable, V any] struct {
-	values map[K]V
-	peak   int
-}
-
-func (t *table[K, V]) put(k K, v V) {
-	if t.values == nil {
-		t.values = map[K]V{}
-	}
-	t.values[k] = v
-	t.peak = max(t.peak, len(t.values))
-}
-
-func (t *table[K, V]) delete(k K) {
-	delete(t.values, k)
-	if isSparse(len(t.values), t.peak) {
-		t.values, t.peak = maps.Collect(maps.All(t.values)), len(t.values)
+		s.keys.Delete(k.name)
 	}
 }

@@ -49,7 +49,7 @@ func (b *Backlog[T]) chooseInLine(l *lane[T], c Class) *Entry[T] {
 		return l.lines[c].Front().Value
 	}
 	next, _ := l.lines[c].Next(d, b.cfg.Now())
-	return next.Value
+	return next.Value.firstOfBatch()
 }
 
 // chooseLane returns the lane whose turn it is. One must be runnable.

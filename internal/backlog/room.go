@@ -29,7 +29,7 @@ func (b *Backlog[T]) occupancies(id *Lane) (calls, queued occupancy, v *level[T]
 	if l := b.lanes.find(id); l != nil {
 		return l.calls, l.queued, l.level
 	}
-	if v := b.lanes.levels.values[id.Priority]; v != nil {
+	if v := b.lanes.levels.Get(id.Priority); v != nil {
 		return 0, 0, v
 	}
 	return 0, 0, &b.onlyLevel // which is empty
