@@ -103,12 +103,18 @@ func (b *scoreboard) choose(now time.Time, refusedBy []*node) (chosen *node, tri
 // best returns the lowest averages that some node is sure to have.
 func (b *scoreboard) best() (latency, failures float64) {
 	latency, failures = math.MaxFloat64, 1
+	var anyUnknown, anyWorks bool
 	for _, n := range b.nodes {
 		latency = min(latency, n.latency.mean+n.latency.margin(b.latencyNoise))
 		failures = min(failures, n.failures.mean+n.failures.margin(b.failureNoise))
-		if n.failures.count == 0 { // or a node that fails quickly would get every call until a long job ends
-			failures = 0
+		if n.failures.count == 0 {
+			anyUnknown = true
+		} else if n.failures.mean < 1-closeFailures {
+			anyWorks = true
 		}
+	}
+	if anyUnknown && !anyWorks { // or a node that fails quickly would get every call until a long job ends
+		failures = 0
 	}
 	return latency, failures
 }

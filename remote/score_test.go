@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 
+	"github.com/tunny/tunny"
 	"github.com/tunny/tunny/remote"
 )
 
@@ -280,5 +281,34 @@ func TestOnePoolsFailuresDoNotCountAgainstAnotherOnTheSameNode(t *testing.T) {
 		conn := n.dial(2)
 		require.Less(t, len(startCallers(remote.NewClient[string, int](conn, "new"), 1, 200).wait().errs), 10)
 		assert.Equal(t, map[int]int{0: 10, 1: 10}, startCallers(remote.NewClient[string, int](conn, "pool"), 1, 20).wait().byNode)
+	})
+}
+
+func TestFailuresThatAllNodesShareSendNoFloodToANewNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const callers, jobTime = 64, time.Minute
+		n := newNetwork(t)
+		var pools []*tunny.PoolOf[string, int]
+		for node := range 4 {
+			var jobs atomic.Int64
+			pools = append(pools, n.pool(callers, func(context.Context) (int, error) {
+				time.Sleep(jobTime)
+				if jobs.Add(1)%2 == 0 {
+					return node, errJob
+				}
+				return node, nil
+			}))
+		}
+		for node := range 3 {
+			n.serve(node, pools[node])
+		}
+		client := n.client(4)
+		startCallers(client, 12, 20).wait()
+		n.serve(3, pools[3])
+		time.Sleep(2 * time.Second) // for the client to connect
+		load := startCallers(client, callers, 1)
+		synctest.Wait()
+		assert.Equal(t, callers/4, pools[3].Stats().Busy)
+		load.wait()
 	})
 }
