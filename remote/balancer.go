@@ -88,7 +88,7 @@ type picker struct {
 
 func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 	call, ours := info.Ctx.Value(callKey{}).(*call)
-	if !ours {
+	if !ours || call.method != info.FullMethodName { // an interceptor may make other calls with our context
 		return p.inTurn.Pick(info)
 	}
 	chosen, done, err := p.begin(info, call)

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/tunny/tunny"
 	"github.com/tunny/tunny/remote"
 )
 
@@ -76,6 +77,24 @@ func TestAnotherServiceDoesNotWaitForTheSlowestNodeToConnect(t *testing.T) {
 		begin := time.Now()
 		require.NoError(t, checkHealth(t, n.dial(2)))
 		assert.Zero(t, time.Since(begin))
+	})
+}
+
+func TestAnInterceptorMayCallAnotherServiceAfterARefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		n.start(0, func(s *grpc.Server) {
+			remote.Register(s, "pool", n.pool(0, sleep(0, 0), refusalOptions("full")...))
+			grpc_health_v1.RegisterHealthServer(s, health.NewServer())
+		})
+		client := n.client(1, grpc.WithUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+			err := next(ctx, method, request, reply, conn, opts...)
+			if method != grpc_health_v1.Health_Check_FullMethodName {
+				assert.NoError(t, errOf(grpc_health_v1.NewHealthClient(conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest))))
+			}
+			return err
+		}))
+		assert.Same(t, tunny.ErrOverloaded, errOf(client.Process(t.Context(), "")))
 	})
 }
 

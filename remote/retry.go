@@ -22,6 +22,7 @@ var keepInput = grpc.MaxRetryRPCBufferSize(math.MaxInt)
 
 // A call is what the balancer has learned from its attempts. The context holds it.
 type call struct {
+	method    string
 	refusedBy []*node
 	refusal   *errdetails.ErrorInfo // until the Client has seen it
 }
@@ -30,7 +31,7 @@ type callKey struct{}
 
 // send repeats a call only while the nodes prove that its job never started.
 func (c *Client[In, Out]) send(ctx context.Context, request, reply *wrapperspb.BytesValue) error {
-	attempts := new(call)
+	attempts := &call{method: c.method}
 	ctx = context.WithValue(mark(ctx), callKey{}, attempts)
 	c.budget.earn()
 	err := c.conn.Invoke(ctx, c.method, request, reply, keepInput)
