@@ -30,6 +30,7 @@ var reconnect = grpc.ConnectParams{
 func DialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"` + balancerName + `": {}}]}`),
+		grpc.WithPerRPCCredentials(markKeeper{}), // gRPC adds these to the user's
 		grpc.WithConnectParams(reconnect),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingTimeout, PermitWithoutStream: true}),
 	}

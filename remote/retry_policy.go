@@ -26,6 +26,19 @@ func mark(ctx context.Context) context.Context {
 	return metadata.NewOutgoingContext(ctx, md)
 }
 
+// markKeeper marks a Client's call again if an interceptor has replaced its metadata.
+// It poses as credentials, since gRPC asks those after the last interceptor.
+type markKeeper struct{}
+
+func (markKeeper) RequireTransportSecurity() bool { return false }
+
+func (markKeeper) GetRequestMetadata(ctx context.Context, _ ...string) (restored map[string]string, _ error) {
+	if ctx.Value(callKey{}) != nil && metadata.ValueFromOutgoingContext(ctx, markKey) == nil {
+		restored = map[string]string{markKey: "client"}
+	}
+	return restored, nil
+}
+
 func has(ctx context.Context, key string) bool {
 	return len(metadata.ValueFromIncomingContext(ctx, key)) > 0
 }

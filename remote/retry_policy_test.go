@@ -37,10 +37,25 @@ func TestAJobRunsOnceThoughAnInterceptorAbortsIt(t *testing.T) {
 }
 
 func TestAJobOnAKilledNodeRunsOnceWhateverTheRetryPolicy(t *testing.T) {
-	for _, opts := range [][]grpc.DialOption{nil, {retrying("UNAVAILABLE")}} {
-		synctest.Test(t, func(t *testing.T) {
-			n := newNetwork(t)
-			client := n.client(1, opts...)
+	clientReplaces := grpc.WithUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		return next(metadata.NewOutgoingContext(ctx, metadata.Pairs("tenant", "acme")), method, request, reply, conn, opts...)
+	})
+	nodeReplaces := grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		return next(metadata.NewIncomingContext(ctx, metadata.Pairs("tenant", "acme")), request)
+	})
+	policy := retrying("UNAVAILABLE")
+	for name, opts := range map[string]struct {
+		client []grpc.DialOption
+		node   []grpc.ServerOption
+	}{
+		"no policy": {},
+		"a policy":  {client: []grpc.DialOption{policy}},
+		"the client's interceptor replaces the metadata": {client: []grpc.DialOption{policy, clientReplaces}},
+		"the node's interceptor replaces the metadata":   {client: []grpc.DialOption{policy}, node: []grpc.ServerOption{nodeReplaces}},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			n := newNetwork(t, opts.node...)
+			client := n.client(1, opts.client...)
 			server := n.serveHealthy(0, time.Hour)
 			for kills := range 2 {
 				y := startCallers(client, 1, 1)

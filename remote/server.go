@@ -40,9 +40,12 @@ func Register[In, Out any](s grpc.ServiceRegistrar, name string, w tunny.WorkerO
 				if err := decode(request); err != nil {
 					return nil, err
 				}
-				if intercept == nil {
+				switch {
+				case resentByPolicy(ctx): // before the interceptors, which may replace the metadata
+					err = status.Error(codes.Unavailable, "an attempt failed, and the connection's retry policy may not repeat it: the job may have run")
+				case intercept == nil:
 					reply, err = handle(ctx, request)
-				} else {
+				default:
 					reply, err = intercept(ctx, request, info, handle)
 				}
 				if err != nil {
@@ -74,9 +77,6 @@ func (s *service[In, Out]) handle(ctx context.Context, request any) (_ any, err 
 		}
 	}()
 
-	if resentByPolicy(ctx) {
-		return nil, status.Error(codes.Unavailable, "an attempt failed, and the connection's retry policy may not repeat it: the job may have run")
-	}
 	var in In
 	if err := s.codec.Unmarshal(request.(*wrapperspb.BytesValue).GetValue(), &in); err != nil {
 		return nil, newStatus(codes.InvalidArgument, "decoding the input: "+err.Error(), nil)
