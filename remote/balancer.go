@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"io"
 	"sync"
 	"time"
 
@@ -129,10 +130,19 @@ func (c *cluster) begin(info balancer.PickInfo, call *call) (balancer.Picker, fu
 		defer c.mu.Unlock()
 		n.inFlight--
 		if end.BytesSent {
-			board.record(n, now, end.Err, trial)
+			board.record(n, now, errorOf(end), trial)
 		}
 		if isUnstarted(end.Err) {
 			call.refusal, call.refusedBy = infoOf(end.Err), append(call.refusedBy, n)
 		}
 	}, nil
+}
+
+// errorOf makes up for gRPC, which reports no error for a call that failed before its
+// input was sent. Such a call has no answer, or one whose headers came as its trailer.
+func errorOf(end balancer.DoneInfo) error {
+	if end.Err == nil && (!end.BytesReceived || end.Trailer["content-type"] != nil) {
+		return io.ErrUnexpectedEOF
+	}
+	return end.Err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/stats"
 
 	"github.com/tunny/tunny"
 	"github.com/tunny/tunny/remote"
@@ -310,5 +311,28 @@ func TestFailuresThatAllNodesShareSendNoFloodToANewNode(t *testing.T) {
 		synctest.Wait()
 		assert.Equal(t, callers/4, pools[3].Stats().Busy)
 		load.wait()
+	})
+}
+
+// slowSender holds a call between its headers and its input, as a busy scheduler may.
+type slowSender struct{}
+
+func (slowSender) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+func (slowSender) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }
+func (slowSender) HandleConn(context.Context, stats.ConnStats)                       {}
+
+func (slowSender) HandleRPC(_ context.Context, event stats.RPCStats) {
+	if _, ok := event.(*stats.OutHeader); ok {
+		time.Sleep(time.Microsecond)
+	}
+}
+
+func TestANodeThatFailsCallsBeforeTheirInputIsSentIsAvoided(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		n.start(0, func(*grpc.Server) {}) // it has no such pool
+		n.serveHealthy(1, usualJob)
+		client := n.client(2, grpc.WithStatsHandler(slowSender{}))
+		assert.Less(t, len(startCallers(client, 1, 200).wait().errs), 10)
 	})
 }
