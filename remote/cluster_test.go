@@ -131,6 +131,10 @@ func (n *node) stop() {
 }
 
 func dial(t *testing.T, creds grpc.DialOption, nodes ...*node) *remote.Client[int, string] {
+	return remote.NewClient[int, string](connectTo(t, creds, nodes...), "pool")
+}
+
+func connectTo(t *testing.T, creds grpc.DialOption, nodes ...*node) *grpc.ClientConn {
 	var state resolver.State
 	for _, n := range nodes {
 		state.Addresses = append(state.Addresses, resolver.Address{Addr: n.address})
@@ -140,7 +144,7 @@ func dial(t *testing.T, creds grpc.DialOption, nodes ...*node) *remote.Client[in
 	conn, err := grpc.NewClient("test:///example.com", append(remote.DialOptions(), grpc.WithResolvers(list), creds)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
-	return remote.NewClient[int, string](conn, "pool")
+	return conn
 }
 
 // A load is twelve callers that send numbered jobs until it is stopped.
@@ -247,10 +251,15 @@ func TestAFrozenNodeFailsItsCallsWithinTheKeepaliveBound(t *testing.T) {
 func TestOnLoopbackANodeThatRefusesCostsNoCalls(t *testing.T) {
 	nodes := []*node{startNode(t, "-node.job=1ms"), startNode(t, "-node.job=1ms"), startNode(t, "-node.job=1ms")}
 	for _, how := range []string{"full", "closed"} {
-		l := startLoad(dial(t, plaintext, append(nodes, startNode(t, "-node.refuses", how))...))
+		conn := connectTo(t, plaintext, append(nodes, startNode(t, "-node.refuses", how))...)
+		// The node that refuses may connect long before the others. Waiting for one of
+		// them uses up retries, so it has a Client of its own.
+		probe := remote.NewClient[int, string](conn, "pool")
+		require.Eventually(t, func() bool { return errOf(probe.Process(t.Context(), 0)) == nil }, time.Minute, time.Millisecond)
+		l := startLoad(remote.NewClient[int, string](conn, "pool"))
 		l.await(500)
 		l.stop()
-		assert.Less(t, len(l.errs), l.total/100, how)
+		assert.Empty(t, l.errs, how)
 	}
 }
 
