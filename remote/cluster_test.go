@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -92,6 +93,10 @@ type node struct {
 	started chan struct{} // closed when its first job has
 	exited  chan struct{}
 	ran     []string // valid once it has exited
+
+	// Where clients reach it, or nil once it is going. Any process may take the port
+	// that it frees, even a node of another run of these tests.
+	route atomic.Pointer[string]
 }
 
 func startNode(t *testing.T, args ...string) *node {
@@ -107,6 +112,7 @@ func startNode(t *testing.T, args ...string) *node {
 	require.True(t, lines.Scan())
 
 	n := &node{address: lines.Text(), process: cmd.Process, stdin: stdin, started: make(chan struct{}), exited: make(chan struct{})}
+	n.route.Store(&n.address)
 	go func() {
 		defer close(n.exited)
 		for lines.Scan() {
@@ -121,11 +127,13 @@ func startNode(t *testing.T, args ...string) *node {
 }
 
 func (n *node) kill() {
+	n.route.Store(nil)
 	_ = n.process.Kill()
 	<-n.exited
 }
 
 func (n *node) stop() {
+	n.route.Store(nil)
 	n.stdin.Close()
 	<-n.exited
 }
@@ -136,12 +144,20 @@ func dial(t *testing.T, creds grpc.DialOption, nodes ...*node) *remote.Client[in
 
 func connectTo(t *testing.T, creds grpc.DialOption, nodes ...*node) *grpc.ClientConn {
 	var state resolver.State
-	for _, n := range nodes {
-		state.Addresses = append(state.Addresses, resolver.Address{Addr: n.address})
+	for i := range nodes {
+		state.Addresses = append(state.Addresses, resolver.Address{Addr: strconv.Itoa(i)})
 	}
+	routed := grpc.WithContextDialer(func(ctx context.Context, index string) (net.Conn, error) {
+		i, _ := strconv.Atoi(index)
+		address := nodes[i].route.Load()
+		if address == nil {
+			return nil, errors.New("connection refused")
+		}
+		return new(net.Dialer).DialContext(ctx, "tcp", *address)
+	})
 	list := manual.NewBuilderWithScheme("test")
 	list.InitialState(state)
-	conn, err := grpc.NewClient("test:///example.com", append(remote.DialOptions(), grpc.WithResolvers(list), creds)...)
+	conn, err := grpc.NewClient("test:///example.com", append(remote.DialOptions(), grpc.WithResolvers(list), routed, creds)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
@@ -269,7 +285,8 @@ func TestOnLoopbackARollingRestartLosesNoCall(t *testing.T) {
 	for _, n := range nodes[:3] {
 		<-n.started
 		n.stop()
-		restarted := startNode(t, "-node", n.address, "-node.job=5ms")
+		restarted := startNode(t, "-node.job=5ms")
+		n.route.Store(&restarted.address)
 		<-restarted.started
 		nodes = append(nodes, restarted)
 	}
