@@ -53,7 +53,7 @@ func (e *engine) admitCall(c *caller) {
 		if !e.cfg.strictOrder {
 			j.entry.MayLeave(nil, j.deadline)
 		}
-	} else if mayLeave, deadline := e.patienceOf(j.ctx); mayLeave {
+	} else if mayLeave, deadline := e.patienceOf(j.ctx); mayLeave && !c.terms.KeepsPlace {
 		j.entry.MayLeave(c.done, deadline)
 	}
 
@@ -66,7 +66,7 @@ func (e *engine) admitCall(c *caller) {
 		e.cancelLocked(j, refusal)
 		return
 	}
-	mayWait := j.exempt || e.hasRoomForCallLocked(j)
+	mayWait := j.exempt || c.terms.NeverRefused || e.hasRoomForCallLocked(j)
 	e.calls.add(1)
 	j.counted = true
 	e.pushLocked(j)

@@ -155,6 +155,7 @@ type callState struct {
 	done      <-chan struct{}  // of its context
 	expired   <-chan time.Time // timer's, if it has a timeout
 	timeout   time.Duration
+	terms     intercept.Terms
 	onlyWaits bool // it cannot be interrupted, and is not inline
 	ranInline bool // and returned err
 	err       error
@@ -176,7 +177,7 @@ func (p *typedPool[In, Out]) newCall(ctx context.Context, in In, timeout time.Du
 	if ctx != context.Background() {
 		mustHaveContext(ctx)
 		if intercepted, ok := ctx.(*intercept.Context[In, Out]); ok {
-			c.late, j.entry.Lane = intercepted.Job, intercepted.Lane
+			c.late, j.entry.Lane, c.terms = intercepted.Job, intercepted.Lane, intercepted.Terms
 		}
 		c.done = ctx.Done()
 		if !p.engine.factory.classic {

@@ -155,7 +155,7 @@ func init() {
 
 func (p *typedPool[In, Out]) settings() intercept.Settings {
 	c := p.engine.cfg
-	s := intercept.Settings{MaxWaiting: c.maxWaiting, HasBudget: c.budget > 0, StrictOrder: c.strictOrder}
+	s := intercept.Settings{MaxWaiting: c.maxWaiting, HasBudget: c.budget > 0, StrictOrder: c.strictOrder, Closing: p.engine.closing}
 	if p.laneOf != nil {
 		s.LaneOf = p.findLane
 	}

@@ -20,7 +20,6 @@ type batch[In, Out any] struct {
 	lane        *lane[In, Out]
 	preview     []In   // what the pool takes for the input, and names in a report: the oldest item
 	lastCall    uint64 // the number of the last call to join before it was opened
-	behind      bool   // it was opened while other batches of its lane ran
 	cancellable bool   // if not, it is sure to have a caller to the end
 
 	// The Batcher's lock guards these. Nothing changes them once ended is set,
@@ -38,8 +37,11 @@ type batch[In, Out any] struct {
 // openLocked opens a batch for the calls in l's line. The caller must send it.
 func (b *Batcher[In, Out]) openLocked(l *lane[In, Out]) *batch[In, Out] {
 	oldest := l.line.oldest()
-	t := &batch[In, Out]{batcher: b, cancel: doNothing, lane: l, preview: []In{oldest.in}, lastCall: b.joined, behind: l.running > 0}
+	t := &batch[In, Out]{batcher: b, cancel: doNothing, lane: l, preview: []In{oldest.in}, lastCall: b.joined}
 	t.ctx.Context, t.ctx.Job = context.Background(), t
+	// The lane's own batches may be what fills the pool. It is its items that are bounded.
+	t.ctx.NeverRefused = l.hasBatch()
+	t.ctx.KeepsPlace = !oldest.place.Cancellable
 	t.cancellable = oldest.place.Cancellable
 	if b.laneOf != nil {
 		t.ctx.Lane = new(l.id)
@@ -158,16 +160,12 @@ func (t *batch[In, Out]) end(err error) {
 	t.ended = true
 	wasOpen := t.inOpen.Listed()
 	t.inOpen.Remove()
-	refused := wasOpen && errors.Is(err, tunny.ErrOverloaded)
 	switch {
 	case len(t.calls) > 0:
 		l.running--
 	case !wasOpen: // it was given up, or found nobody to take
 		return
-	case refused && l.running+l.open.Len() > 0:
-		// The lane's own batches may be what fills the pool. Its calls wait for those.
-		return
-	case refused && t.behind: // they have ended since, so there may be room now
+	case errors.Is(err, tunny.ErrOverloaded) && l.hasBatch(): // which was opened since, and has its place
 	default: // the pool is closed or full, or can build no worker, for all in line alike
 		for l.line.len() > 0 {
 			t.add(l.line.oldest())

@@ -91,9 +91,11 @@ func (b *Batcher[In, Out]) recycle(c *call[In, Out]) {
 
 // cancelled reports whether the caller's context has ended, though the caller
 // may not have woken yet.
-func (c *call[In, Out]) cancelled() bool {
+func (c *call[In, Out]) cancelled() bool { return isClosed(c.place.Done) }
+
+func isClosed(c <-chan struct{}) bool {
 	select {
-	case <-c.place.Done:
+	case <-c:
 		return true
 	default:
 		return false

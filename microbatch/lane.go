@@ -12,8 +12,7 @@ import (
 // no lanes. The Batcher's lock guards it.
 //
 // While calls are in line, empty batches wait in the pool on their behalf, and a
-// worker that gets one fills it. So it is the pool that chooses among lanes. If it
-// had no room for them, the lane's next running batch to end opens more.
+// worker that gets one fills it. So it is the pool that chooses among lanes.
 type lane[In, Out any] struct {
 	id      backlog.Lane // that of its latest call
 	level   *level
@@ -39,6 +38,8 @@ func (l *lane[In, Out]) hold(items int) {
 	l.held += items
 	l.level.held += items
 }
+
+func (l *lane[In, Out]) hasBatch() bool { return l.running+l.open.Len() > 0 }
 
 // A laneSet holds the lanes that have items waiting or running.
 type laneSet[In, Out any] struct {

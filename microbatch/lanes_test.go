@@ -73,6 +73,28 @@ func TestLanesShareTheWorkersByWeight(t *testing.T) {
 	})
 }
 
+func TestAnItemThatCannotBeCancelledKeepsItsPlaceAmongManyLateLanes(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		const items, patientEvery = 300, 20
+		laneEach := tunny.WithLanes(func(_ context.Context, ins []int) tunny.Lane { return tunny.Lane{Key: fmt.Sprint(ins[0])} })
+		r := newRig(t, 1, 8, slowly(timesTen), laneEach)
+		var calls []*pending
+		for i := range items {
+			ctx := background
+			if i%patientEvery != 0 {
+				ctx = within(t, 10*time.Second+1)
+			}
+			calls = append(calls, start(ctx, r, i))
+			time.Sleep(350 * time.Millisecond)
+		}
+		assert.Less(t, served(calls), items/2, "it is overloaded")
+		order := slices.Concat(r.batches.all()...)
+		for i := 0; i < items; i += patientEvery {
+			assert.Equal(t, i, slices.Max(order[:slices.Index(order, i)+1]), "no later item went first")
+		}
+	})
+}
+
 func TestTheLaneFunctionIsAskedOnceForEachItemWithItsCallersContext(t *testing.T) {
 	eachContext(t, func(t *testing.T, ctx context.Context) {
 		var asked log[[]int]

@@ -28,6 +28,7 @@ type Batcher[In, Out any] struct {
 	laneOf      func(context.Context, []In) backlog.Lane // nil if the pool has no lanes
 	maxWaiting  int                                      // negative without WithMaxWaiting
 	strictOrder bool
+	closing     <-chan struct{}
 	epoch       time.Time
 	spare       *sync.Pool // of calls; a pointer, or the runtime would keep the Batcher alive
 
@@ -67,6 +68,7 @@ func New[In, Out any](pool *tunny.PoolOf[[]In, []Out], maxBatch int, opts ...Opt
 		maxBatch:    maxBatch,
 		maxWaiting:  settings.MaxWaiting,
 		strictOrder: settings.StrictOrder,
+		closing:     settings.Closing,
 		epoch:       time.Now(),
 		spare:       new(sync.Pool),
 	}
@@ -136,6 +138,9 @@ func (b *Batcher[In, Out]) join(c *call[In, Out], id backlog.Lane) (*batch[In, O
 	}
 	if !b.hasRoomLocked(l) {
 		b.trimLocked(l)
+		if isClosed(b.closing) {
+			return nil, tunny.ErrPoolNotRunning
+		}
 		return nil, tunny.ErrOverloaded
 	}
 	before := b.wantedLocked(l)

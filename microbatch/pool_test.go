@@ -176,6 +176,28 @@ func TestMaxWaitingRefusesNoCallWithinItsBoundThatWaitsForItsBatchersOwnBatches(
 	})
 }
 
+func TestUnderMaxWaitingGrowingThePoolServesWaitingCallsAtOnce(t *testing.T) {
+	eachContext(t, func(t *testing.T, ctx context.Context) {
+		r := newRig(t, 1, 8, slowly(timesTen), tunny.WithMaxWaiting(0))
+		calls := startAll(ctx, r, 1, 2)
+		r.resize(2)
+		assertServed(t, calls...)
+		assert.Equal(t, time.Second, calls[1].took)
+		assert.Zero(t, r.pool.Stats().Rejected)
+	})
+}
+
+func TestAFullPoolThatIsClosingRefusesACallAsClosed(t *testing.T) {
+	eachContext(t, func(t *testing.T, ctx context.Context) {
+		r := newRig(t, 1, 1, slowly(timesTen), tunny.WithMaxWaiting(0))
+		running := start(ctx, r, 1)
+		go r.pool.Close()
+		synctest.Wait()
+		assertFailed(t, tunny.ErrPoolNotRunning, start(ctx, r, 2))
+		assertServed(t, running)
+	})
+}
+
 func TestAPoolThatOthersHaveFilledRefusesTheCall(t *testing.T) {
 	eachContext(t, func(t *testing.T, ctx context.Context) {
 		r := newRig(t, 1, 2, slowly(timesTen), tunny.WithMaxWaiting(0))

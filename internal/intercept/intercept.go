@@ -28,6 +28,13 @@ type Context[In, Out any] struct {
 	context.Context
 	Job  Job[In, Out]
 	Lane *backlog.Lane // if it is not nil, the pool's lane function is not asked
+	Terms
+}
+
+// Terms are how a call waits. The zero value is that of any call.
+type Terms struct {
+	NeverRefused bool // by WithMaxWaiting
+	KeepsPlace   bool // under overload, though it can be cancelled
 }
 
 // Settings are what package microbatch must know of a pool.
@@ -36,6 +43,7 @@ type Settings struct {
 	MaxWaiting  int // negative without WithMaxWaiting
 	HasBudget   bool
 	StrictOrder bool
+	Closing     <-chan struct{} // closed when Close begins
 }
 
 // SettingsOf returns those of a *tunny.PoolOf. Package tunny sets it.
