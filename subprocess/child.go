@@ -114,8 +114,13 @@ func (c *child) explain(death error) error {
 // awaitExit lets a child that is on its way out go by itself, so that its own status is kept.
 func (c *child) awaitExit(otherwise error) {
 	exited := closedWithin(c.exited.Done(), grace)
-	if !exited {
-		c.kill(otherwise)
+	if exited {
+		return
+	}
+	c.kill(otherwise)
+	<-c.dead
+	if !diedOfKill(c.state) { // it had gone by itself, and the parent was slow to hear
+		c.forgetKill()
 	}
 }
 

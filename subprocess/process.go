@@ -143,6 +143,12 @@ func (p *process) kill(reason error) {
 	killGroup(p.pid)
 }
 
+func (p *process) forgetKill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.killedFor = nil
+}
+
 // killed reports whether the parent has killed the child.
 func (p *process) killed() bool {
 	p.mu.Lock()

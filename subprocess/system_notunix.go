@@ -2,7 +2,10 @@
 
 package subprocess
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
 // NewPool fails here, so the rest is only for the compiler.
 const isUnix = false
@@ -10,6 +13,8 @@ const isUnix = false
 func ownSession() *syscall.SysProcAttr { return nil }
 
 func killGroup(int) {}
+
+func diedOfKill(*os.ProcessState) bool { return false }
 
 func reapGroup(int) {}
 

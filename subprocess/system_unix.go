@@ -4,6 +4,7 @@ package subprocess
 
 import (
 	"errors"
+	"os"
 	"syscall"
 )
 
@@ -14,6 +15,10 @@ func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: tru
 
 func killGroup(leader int) {
 	_ = syscall.Kill(-leader, syscall.SIGKILL) // it fails if the group is empty
+}
+
+func diedOfKill(state *os.ProcessState) bool {
+	return state.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
 }
 
 // reapGroup reaps a dead child's descendants. They fall to the parent if that is
