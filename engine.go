@@ -106,7 +106,7 @@ func newEngine(n int, factory workerFactory, cfg *config) *engine {
 
 	policy := backlog.Config[*job]{
 		QueueSize: cfg.queueSize, MaxWaiting: cfg.maxWaiting, Budget: cfg.budget, Lanes: cfg.laneOf != nil,
-		Now: e.nowLocked, Accepted: e.acceptLocked,
+		Now: e.nowLocked, Awaited: e.nested.awaitedChildren, Accepted: e.acceptLocked,
 	}
 	if cfg.shedding {
 		policy.Shed = func(j *job) { e.cancelLocked(j, rejected(ErrOverloaded)) }

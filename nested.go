@@ -265,7 +265,9 @@ func (e *engine) lendLocked(f *family) *job {
 			return jobOf(e.backlog.StartInPlaceOf(child, &f.parent.entry))
 		}
 	}
-	f.inHungry.Remove()
+	if e.cfg.budget == 0 || f.firstUnserved() == nil { // else see awaitedChildren
+		f.inHungry.Remove()
+	}
 	return nil
 }
 
@@ -332,6 +334,15 @@ func (e *engine) startAwaitedChildLocked() *job {
 		}
 	}
 	return nil
+}
+
+// awaitedChildren yields children that have not started, for the budget to let pass.
+func (n *nested) awaitedChildren(yield func(*backlog.Entry[*job]) bool) {
+	for node := range n.hungry.All() {
+		if w := node.Value.firstUnserved(); w != nil && !yield(w.waitingChild()) {
+			return
+		}
+	}
 }
 
 // firstUnserved returns a wait for a child that has not started, or nil.

@@ -11,6 +11,7 @@
 package backlog
 
 import (
+	"iter"
 	"time"
 
 	"github.com/tunny/tunny/internal/list"
@@ -80,6 +81,8 @@ type Config[T any] struct {
 	Lanes                 bool  // if not, there is one lane
 	Now                   func() time.Duration
 
+	// Awaited yields entries that are Waiting, and that running jobs wait for.
+	Awaited iter.Seq[*Entry[T]]
 	// Accepted is told of a blocked entry that has got room, or has started.
 	Accepted func(T)
 	// Shed, unless it is nil, must Remove a call that is too near its deadline.
@@ -356,5 +359,11 @@ func (b *Backlog[T]) Strand(e *Entry[T]) {
 	if e.Started() {
 		e.stranded = true
 		b.stranded++
+	}
+	if e.state == running { // it may outlast a parent that it stood in for
+		b.hold(e, -1)
+		e.usesLimit, e.usesBudget = true, true
+		b.hold(e, 1)
+		b.update(e.lane)
 	}
 }

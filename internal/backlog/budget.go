@@ -31,7 +31,10 @@ func (b *Backlog[T]) chooseWithinBudget() (e *Entry[T], passed *reservation[T]) 
 		case b.fits(r.entry) && r.entry.lane.underLimit():
 			return r.entry, nil
 		default:
-			return b.choosePasser(next, r), r
+			if passer := b.choosePasser(next, r); passer != nil {
+				return passer, r
+			}
+			return b.awaitedThatFits(), r
 		}
 	}
 }

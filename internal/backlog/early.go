@@ -16,10 +16,26 @@ func (b *Backlog[T]) StartEarly(e *Entry[T]) *Entry[T] {
 
 // StartInPlaceOf is StartEarly for a job that runs in its parent's place, whatever else
 // waits. It stands in for its parent under a Limit if their keys match, and under the
-// budget if it costs no more.
+// budget if it costs no more. In another key's ordered lane, those before it go first.
 func (b *Backlog[T]) StartInPlaceOf(e, parent *Entry[T]) *Entry[T] {
 	sameKey := b.lanes != nil && parent.Started() && e.lane.key == parent.lane.key
+	if first := b.firstInOrder(e); !sameKey && first != e {
+		return b.startOutOfTurn(first, true, true)
+	}
 	return b.startOutOfTurn(e, !sameKey, e.Cost > parent.Cost)
+}
+
+// firstInOrder returns e, unless that has to wait for an earlier entry in an ordered lane.
+func (b *Backlog[T]) firstInOrder(e *Entry[T]) *Entry[T] {
+	if !e.lane.ordered() {
+		return e
+	}
+	for _, r := range b.budget.reservations {
+		if r.entry.lane == e.lane {
+			return r.entry
+		}
+	}
+	return b.chooseIn(e.lane)
 }
 
 func (b *Backlog[T]) startOutOfTurn(e *Entry[T], usesLimit, usesBudget bool) *Entry[T] {
@@ -27,9 +43,24 @@ func (b *Backlog[T]) startOutOfTurn(e *Entry[T], usesLimit, usesBudget bool) *En
 		return nil
 	}
 	job := b.takeTurn(e)
-	if job != nil {
-		job.usesLimit, job.usesBudget = usesLimit, usesBudget
-		b.start(job)
+	if job == nil {
+		return nil
 	}
+	job.usesLimit, job.usesBudget = usesLimit, usesBudget
+	if usesBudget { // or a run of children would keep the job that waits for room from ever having it
+		job.passed = b.budget.first()
+	}
+	b.start(job)
 	return job
+}
+
+// awaitedThatFits returns an entry that may pass any reservation, or nil. The job that waits
+// for it may hold the very room that is reserved.
+func (b *Backlog[T]) awaitedThatFits() *Entry[T] {
+	for awaited := range b.cfg.Awaited {
+		if e := b.firstInOrder(awaited); b.fits(e) && e.lane.underLimit() {
+			return e
+		}
+	}
+	return nil
 }

@@ -313,6 +313,16 @@ func TestAWaitInAnotherPoolsInlineJobLendsAtOnceOnlyOnTheParentsGoroutine(t *tes
 	})
 }
 
+func TestAQueuedJobOfAnInlinePoolLendsFromInsideAnotherPoolsInlineJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, other := newPool(t, 1, tunny.WithInline()), newPool(t, 1, tunny.WithInline())
+		job := func(ctx context.Context) (int, error) {
+			return other.Process(ctx, func(ctx context.Context) (int, error) { return p.Process(ctx, give(1)) })
+		}
+		assert.Zero(t, timeTaken(func() { require.NoError(t, errOf(p.Map(background, []task{job}))) }))
+	})
+}
+
 func TestAChildIsKnownByAnyContextDerivedFromItsParents(t *testing.T) {
 	lenders(1).each(t, func(t *testing.T, r *route) {
 		job := func(ctx context.Context) (int, error) {
