@@ -309,33 +309,37 @@ func ExampleWithReuseAfterCancel() {
 	var opened atomic.Int64
 	pool, err := tunny.NewOf(1, func(context.Context) (*session, error) {
 		return &session{opened.Add(1)}, nil
-	}, tunny.WithReuseAfterCancel(), tunny.WithJobTimeout(100*time.Millisecond))
+	}, tunny.WithReuseAfterCancel())
 	if err != nil {
 		panic(err)
 	}
 	defer pool.Close()
 
-	_, err = pool.Process(context.Background(), "slow")
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	_, err = pool.Process(ctx, "slow")
 	fmt.Println(err)
 	fmt.Println(pool.Process(context.Background(), "ping")) // without the option, session 2
 	// Output:
-	// job request timed out
+	// context deadline exceeded
 	// session 1 <nil>
 }
 
 func ExampleWithStallTimeout() {
 	never, reports := make(chan struct{}), make(chan error, 1)
+	ctx, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
 	pool := tunny.NewFuncOf(1, func(_ context.Context, host string) (string, error) {
 		if host == "black hole" {
-			<-never // a call that ignores its context
+			giveUp() // stands for a timeout, or a caller that hangs up
+			<-never  // a call that ignores its context
 		}
 		return "up", nil
-	}, tunny.WithJobTimeout(100*time.Millisecond), tunny.WithStallTimeout(10*time.Millisecond),
-		tunny.WithErrorHandler(func(err error) { reports <- err }))
+	}, tunny.WithStallTimeout(10*time.Millisecond), tunny.WithErrorHandler(func(err error) { reports <- err }))
 	defer close(never)
 	defer pool.Close() // which does not wait for a worker that was written off
 
-	_, err := pool.Process(context.Background(), "black hole")
+	_, err := pool.Process(ctx, "black hole")
 	fmt.Println(err)
 	if report, ok := errors.AsType[*tunny.JobError](<-reports); ok && errors.Is(report, tunny.ErrStalled) {
 		fmt.Println("stalled on", report.Input)
@@ -343,7 +347,7 @@ func ExampleWithStallTimeout() {
 	fmt.Println(pool.Process(context.Background(), "next door"))
 	fmt.Println(pool.Stats().Abandoned, "still running")
 	// Output:
-	// job request timed out
+	// context canceled
 	// stalled on black hole
 	// up <nil>
 	// 1 still running
