@@ -51,20 +51,27 @@ func TestARequestThatGetsNoWorkerIsToldToRetry(t *testing.T) {
 	})
 }
 
+// A watchedListener shows when its server has begun to stop.
+type watchedListener struct {
+	net.Listener
+	closed chan struct{}
+}
+
+func (l watchedListener) Close() error {
+	defer close(l.closed)
+	return l.Listener.Close()
+}
+
 func TestStoppingFinishesTheRequestUnderWay(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
+	listener := watchedListener{socket, make(chan struct{})}
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	pool := tunny.NewFuncOf(1, func(context.Context, request) (string, error) {
 		stop()
-		for { // until the server has begun to stop
-			conn, err := net.Dial("tcp", listener.Addr().String())
-			if err != nil {
-				return "hashed", nil //nolint:nilerr // the refusal is what it waits for
-			}
-			conn.Close()
-		}
+		<-listener.closed
+		return "hashed", nil
 	})
 	served := make(chan error)
 	go func() { served <- serve(ctx, listener, pool, new(jobList)) }()
