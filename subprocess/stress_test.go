@@ -80,6 +80,6 @@ func TestRandomKillsLeaveNoProcessDescriptorOrGoroutine(t *testing.T) {
 	// A kill costs one job, unless it fails the start of the only child, and so the calls that wait.
 	assert.LessOrEqual(t, casualties.Load(), 2*kills.Load())
 	assert.Empty(t, children())
-	assert.Equal(t, descriptorsBefore, descriptors(t))
+	assert.LessOrEqual(t, descriptors(t), descriptorsBefore) // an earlier test's may have closed since
 	eventually(t, func() bool { return runtime.NumGoroutine() <= goroutinesBefore }, "a goroutine is left")
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -90,8 +91,11 @@ func TestConstructorsTroubleFailsNewPoolAndLeavesNoChild(t *testing.T) {
 func TestHungConstructorIsKilledAtTheStallTimeout(t *testing.T) {
 	newDiary(t, "build hangs")
 	handler, _ := reports()
+	goroutines := runtime.NumGoroutine()
 	_, err := diarists.NewPool(1, tunny.WithStallTimeout(100*time.Millisecond), handler)
 	assert.ErrorIs(t, err, tunny.ErrStalled)
+	// On a loaded machine the constructor may have yet to start its child, which the next test would find.
+	eventually(t, func() bool { return runtime.NumGoroutine() <= goroutines }, "the constructor runs on")
 	eventually(t, func() bool { return len(children()) == 0 }, "a child is left")
 }
 
