@@ -201,7 +201,7 @@ func batchComparisons() []comparison {
 			fewWorkers.inBatchesOf(100).withShortJobs(), thousand.withUnevenJobs(), slowTail,
 			manyProducers.inBatchesOf(1000), million.onProcs(1), long.noted(withObserver), long.noted(withReady),
 		}, ourMap, one(concMap)),
-		rowsFor("recursive sum by Map", false, []shape{sumShape().aiming(0.7, 1)}, ourSum, one(goroutineSum)),
+		rowsFor("recursive sum by Map", false, []shape{sumShape().aiming(0.7, 1), sumShape().taking(0)}, ourSum, one(goroutineSum)),
 		rowsFor("Stream", false, []shape{
 			fewWorkers.aiming(1.8, 4), manyWorkers.aiming(1.8, 4), fewWorkers.inBatchesOf(3), fewWorkers.withShortJobs(), fewWorkers.withUnevenJobs(),
 		}, ourStream, streamPeers),
