@@ -201,7 +201,7 @@ func (e *engine) awaitReports(ctx context.Context) {
 
 // awaitRoom returns p's answer.
 func (e *engine) awaitRoom(ctx context.Context, p *producer) error {
-	if e.cfg.queueSize == 0 { // every job comes here, and to ask who this is costs ten times as much as one
+	if e.cfg.queueSize == 0 { // every job comes here, and to ask who this is costs more than one
 		runtime.Gosched()
 	}
 	if len(p.answer) == 0 && e.hooks.poolGoroutines.HasCurrent() { // the pool's own job or hook would wait for itself

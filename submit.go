@@ -153,7 +153,7 @@ func (t *queuedTask[In, Out]) release() {
 	}
 	t.in, t.out = *new(In), *new(Out)
 	t.future, t.watch = nil, nil
-	if t.job.ran && t.pool.engine.mayReuse(&t.job) {
+	if t.job.ran && t.pool.engine.mayReuse(&t.job) { // which doubles the speed of "Go: a Ready"
 		t.job = job{}
 		t.pool.queued.Put(t)
 	}

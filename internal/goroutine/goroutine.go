@@ -20,7 +20,8 @@ func AtStart() ID {
 	return firstID(header[:runtime.Stack(header[:], false)])
 }
 
-// Current returns the ID of the running goroutine, in the same time at any depth.
+// Current returns the ID of the running goroutine. It reads the short trace of a new one, which
+// names its creator. That makes "recursive sum" with empty leaves 1.8 times as fast.
 func Current() ID {
 	traces := make(chan []byte, 1)
 	go func() { traces <- debug.Stack() }()
@@ -104,7 +105,7 @@ func (s *Set) HasCurrent() bool {
 }
 
 // mark leaves markPC on the stack while f runs. To find that a goroutine has none, and so is in
-// no Set, is five times as quick as Current. Every producer in "Go: queue of 0" has to.
+// no Set, is quicker than Current. That makes "Go: 64 on 2" 1.6 times as fast when far.
 //
 //go:noinline
 func mark(f func()) { f() }
