@@ -16,11 +16,12 @@ func (b *Backlog[T]) StartEarly(e *Entry[T]) *Entry[T] {
 
 // StartInPlaceOf is StartEarly for a job that runs in its parent's place, whatever else
 // waits. It stands in for its parent under a Limit if their keys match, and under the
-// budget if it costs no more. In another key's ordered lane, those before it go first.
+// budget if it costs no more. In another key's ordered lane, those before it go first,
+// on the same terms.
 func (b *Backlog[T]) StartInPlaceOf(e, parent *Entry[T]) *Entry[T] {
 	sameKey := b.lanes != nil && parent.Started() && e.lane.key == parent.lane.key
-	if first := b.firstInOrder(e); !sameKey && first != e {
-		return b.startOutOfTurn(first, true, true)
+	if !sameKey {
+		e = b.firstInOrder(e)
 	}
 	return b.startOutOfTurn(e, !sameKey, e.Cost > parent.Cost)
 }

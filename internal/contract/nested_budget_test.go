@@ -113,3 +113,15 @@ func TestAChildKeepsTheOrderOfAnotherKeysOrderedLaneAndStillFinishes(t *testing.
 		assert.Equal(t, []string{"earlier", "child"}, order.all())
 	})
 }
+
+func TestAJobAheadOfAChildInAnOrderedLaneUsesTheParentsShareOfTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newCostedPool(t, "NewFuncOf", 2)
+		small := costedJob{1, tunny.Lane{Key: "account", Limit: 1}, give(1)}
+		parent := func(ctx context.Context) (int, error) {
+			assert.NoError(t, p.Go(background, small))
+			return p.Process(ctx, small)
+		}
+		assert.NoError(t, errOf(p.Process(timeout(t, time.Second), costedJob{cost: 10, run: parent})))
+	})
+}
