@@ -325,6 +325,9 @@ func (b *Backlog[T]) start(e *Entry[T]) {
 func (b *Backlog[T]) hold(e *Entry[T], sign int) {
 	if e.usesLimit && b.lanes != nil {
 		e.lane.key.running += sign
+		if e.stranded {
+			e.lane.key.stranded += sign
+		}
 	}
 	if e.usesBudget {
 		b.budget.used += int64(sign) * e.Cost
@@ -356,14 +359,15 @@ func (b *Backlog[T]) ReleaseBudget(e *Entry[T]) {
 
 // Strand says that a job may never end, so that Drained does not wait for it.
 func (b *Backlog[T]) Strand(e *Entry[T]) {
-	if e.Started() {
-		e.stranded = true
-		b.stranded++
+	if !e.Started() {
+		return
 	}
+	b.hold(e, -1)
+	e.stranded = true
+	b.stranded++
 	if e.state == running { // it may outlast a parent that it stood in for
-		b.hold(e, -1)
 		e.usesLimit, e.usesBudget = true, true
-		b.hold(e, 1)
-		b.update(e.lane)
 	}
+	b.hold(e, 1)
+	b.update(e.lane)
 }

@@ -23,7 +23,10 @@ func (b *Backlog[T]) StartInPlaceOf(e, parent *Entry[T]) *Entry[T] {
 	if !sameKey {
 		e = b.firstInOrder(e)
 	}
-	return b.startOutOfTurn(e, !sameKey, e.Cost > parent.Cost)
+	// A stranded job counts beside the parent that it stood in for, whose share may not be free.
+	usesLimit := !sameKey || e.lane.key.overdrawn()
+	usesBudget := e.Cost > parent.Cost || e.Cost-parent.Cost > b.cfg.Budget-b.budget.used
+	return b.startOutOfTurn(e, usesLimit, usesBudget)
 }
 
 // firstInOrder returns e, unless that has to wait for an earlier entry in an ordered lane.

@@ -41,6 +41,7 @@ func (v *level[T]) scheduled() int                { return v.fair.len() + v.late
 type key[T any] struct {
 	name             string
 	limit, running   int
+	stranded         int
 	inLine, runnable int // jobs; of those, the ones within the limit
 
 	first     lane[T]          // in use if it has a level; most keys need no other
@@ -51,6 +52,9 @@ type key[T any] struct {
 
 func (l *lane[T]) outranks(other *lane[T]) bool { return l.level.outranks(other.level) }
 func (l *lane[T]) position() *int               { return &l.rank }
+
+// overdrawn reports whether stranded jobs keep k past its limit.
+func (k *key[T]) overdrawn() bool { return k.stranded > 0 && k.limit > 0 && k.running > k.limit }
 
 func (k *key[T]) lane(priority int) *lane[T] {
 	if v := k.first.level; v != nil && v.priority == priority {

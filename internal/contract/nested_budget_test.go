@@ -125,3 +125,23 @@ func TestAJobAheadOfAChildInAnOrderedLaneUsesTheParentsShareOfTheBudget(t *testi
 		assert.NoError(t, errOf(p.Process(timeout(t, time.Second), costedJob{cost: 10, run: parent})))
 	})
 }
+
+func TestASecondChildDoesNotUseTheShareOfOneThatWasWrittenOff(t *testing.T) {
+	for name, j := range map[string]costedJob{"of the budget": {cost: 8}, "of a Limit": {lane: tunny.Lane{Limit: 1}}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newCostedPool(t, "NewFuncOf", 2, tunny.WithStallTimeout(time.Second))
+				var children meter
+				child := costedJob{j.cost, j.lane, children.around(1, sleep(10*time.Second))}
+				retry := func(ctx context.Context) (int, error) {
+					brief, cancel := context.WithTimeout(ctx, time.Second)
+					defer cancel()
+					assert.Error(t, errOf(p.Process(brief, child)))
+					return p.Process(ctx, child)
+				}
+				assert.NoError(t, errOf(p.Process(timeout(t, time.Minute), costedJob{j.cost, j.lane, retry})))
+				assert.EqualValues(t, 1, children.peak())
+			})
+		})
+	}
+}
