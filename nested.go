@@ -242,6 +242,7 @@ func (e *engine) serveWaitsLocked() {
 		}
 		return
 	}
+	starts := e.starts
 	for node := range e.nested.hungry.All() {
 		f := node.Value
 		if f.guest != nil {
@@ -251,6 +252,9 @@ func (e *engine) serveWaitsLocked() {
 			f.guest.lender = f
 			f.guest.send(f.guest.assignLocked(child))
 		}
+	}
+	if e.cfg.budget > 0 && e.starts != starts { // the job behind such a child may now be next, and fit
+		e.dispatchLocked()
 	}
 }
 

@@ -145,3 +145,21 @@ func TestASecondChildDoesNotUseTheShareOfOneThatWasWrittenOff(t *testing.T) {
 		})
 	}
 }
+
+func TestAJobBehindAChildMayPassAsSoonAsThatIsLentAPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newCostedPool(t, "NewFuncOf", 4)
+		small := newGate(t)
+		parent := func(ctx context.Context) (int, error) {
+			assert.NoError(t, p.Go(background, costedJob{cost: 8, run: give(1)}))
+			children := p.Group(ctx)
+			assert.NoError(t, children.Go(costedJob{cost: 7, run: sleep(time.Minute)}))
+			assert.NoError(t, p.Go(background, costedJob{cost: 2, run: small.hold}))
+			synctest.Wait()
+			return 0, children.Wait()
+		}
+		require.NoError(t, p.Go(background, costedJob{cost: 7, run: parent}))
+		time.Sleep(time.Second)
+		assert.EqualValues(t, 1, small.entered.Load())
+	})
+}
