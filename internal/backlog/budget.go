@@ -5,7 +5,7 @@ import "slices"
 // budget keeps the costs of running jobs within Config.Budget.
 type budget[T any] struct {
 	used         int64
-	reservations []*reservation[T] // at most one for each priority, the highest last
+	reservations []*reservation[T] // the highest priority last, and within one the oldest
 }
 
 // A reservation is a job that has had its turn, and waits for room.
@@ -86,9 +86,14 @@ func (g *budget[T]) first() *reservation[T] {
 
 func (e *Entry[T]) priority() int { return e.lane.level.priority }
 
+// reserve gives e its turn. Only StartInPlaceOf makes a second reservation at one priority.
 func (b *Backlog[T]) reserve(e *Entry[T]) {
 	if job := b.takeTurn(e); job != nil {
-		b.budget.reservations = append(b.budget.reservations, &reservation[T]{entry: job})
+		all, i := b.budget.reservations, 0
+		for i < len(all) && all[i].entry.priority() < job.priority() {
+			i++
+		}
+		b.budget.reservations = slices.Insert(all, i, &reservation[T]{entry: job})
 		job.lane.reserved++
 		b.update(job.lane)
 	}

@@ -26,6 +26,10 @@ func (b *Backlog[T]) StartInPlaceOf(e, parent *Entry[T]) *Entry[T] {
 	// A stranded job counts beside the parent that it stood in for, whose share may not be free.
 	usesLimit := !sameKey || e.lane.key.overdrawn()
 	usesBudget := e.Cost > parent.Cost || e.Cost-parent.Cost > b.cfg.Budget-b.budget.used
+	if !usesLimit && !e.lane.underLimit() && usesBudget && !b.fits(e) && e.state == inLine {
+		b.reserve(e) // its parent keeps its lane from having a turn, in which it would do this
+		return nil
+	}
 	return b.startOutOfTurn(e, usesLimit, usesBudget)
 }
 

@@ -163,3 +163,22 @@ func TestAJobBehindAChildMayPassAsSoonAsThatIsLentAPlace(t *testing.T) {
 		assert.EqualValues(t, 1, small.entered.Load())
 	})
 }
+
+func TestAChildUnderItsParentsLimitIsNotStarvedOfRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newCostedPool(t, "NewFuncOf", 8)
+		var clients sync.WaitGroup
+		defer clients.Wait()
+		for range 4 {
+			clients.Go(func() {
+				for range 20 {
+					assert.NoError(t, errOf(p.Process(background, costedJob{cost: 3, run: sleep(time.Second)})))
+				}
+			})
+			time.Sleep(time.Second / 4)
+		}
+		account := tunny.Lane{Key: "account", Limit: 1}
+		parent := costedJob{1, account, p.calling(costedJob{8, account, give(1)})}
+		assert.NoError(t, errOf(p.Process(timeout(t, 5*time.Second), parent)))
+	})
+}
