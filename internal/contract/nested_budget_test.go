@@ -148,8 +148,10 @@ func TestASecondChildDoesNotUseTheShareOfOneThatWasWrittenOff(t *testing.T) {
 
 func TestAJobBehindAChildMayPassAsSoonAsThatIsLentAPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := newCostedPool(t, "NewFuncOf", 4)
+		p := newCostedPool(t, "NewFuncOf", 8)
 		small := newGate(t)
+		require.NoError(t, p.Go(background, costedJob{run: p.calling(costedJob{run: sleep(time.Minute)})})) // another that waits
+		synctest.Wait()
 		parent := func(ctx context.Context) (int, error) {
 			assert.NoError(t, p.Go(background, costedJob{cost: 8, run: give(1)}))
 			children := p.Group(ctx)
