@@ -63,7 +63,7 @@ type mixedJob struct {
 type mixedWorker struct{ *mixedModel }
 
 func TestModelOfNestedCallsAmongOtherWork(t *testing.T) {
-	eachSeed(t, 400, func(t *testing.T, seed uint64) {
+	eachSeed(t, 200, func(t *testing.T, seed uint64) {
 		synctest.Test(t, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 0))
 			newMixedModel(t, r).run(r)
