@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/tunny/tunny"
+	"github.com/tunny/tunny/microbatch"
 )
 
 // sentinels are the errors that both processes know, and so can send by index.
@@ -23,6 +24,7 @@ type failure struct {
 	Text  string
 	Wraps []int // indexes of sentinels
 	Panic *panicked
+	Items []*failure // nil unless the error is or wraps a microbatch.Errors
 
 	Bare bool // the error is its Panic, or else Wraps[0], and nothing more
 }
@@ -53,13 +55,43 @@ func (s sentinels) describe(err error) *failure {
 		f.Panic = &panicked{fmt.Sprint(p.Value), p.Stack}
 		f.Bare = err == error(p)
 	}
+	f.Items = s.describeItems(err)
 	return f
+}
+
+// describeItems looks where a Batcher does: not inside a join, or a panic.
+func (s sentinels) describeItems(err error) []*failure {
+	for ; err != nil; err = errors.Unwrap(err) {
+		switch err := err.(type) { //nolint:errorlint // this is the walk
+		case microbatch.Errors:
+			items := make([]*failure, len(err))
+			for i, item := range err {
+				items[i] = s.describe(item)
+			}
+			return items
+		case *tunny.PanicError:
+			return nil
+		}
+	}
+	return nil
 }
 
 func (s sentinels) rebuild(f *failure) error {
 	if f == nil {
 		return nil
 	}
+	whole := s.rebuildWhole(f)
+	if f.Items == nil {
+		return whole
+	}
+	items := make(microbatch.Errors, len(f.Items))
+	for i, item := range f.Items {
+		items[i] = s.rebuild(item)
+	}
+	return &batchError{whole, items}
+}
+
+func (s sentinels) rebuildWhole(f *failure) error {
 	var wraps []error
 	for _, i := range f.Wraps {
 		if i < 0 || i >= len(s) {
@@ -92,3 +124,15 @@ type childError struct {
 func (e *childError) Error() string { return e.text }
 
 func (e *childError) Unwrap() []error { return e.wraps }
+
+// A batchError wraps its items alone, since a Batcher takes a join for a failure of them all.
+type batchError struct {
+	whole error
+	items microbatch.Errors
+}
+
+func (e *batchError) Error() string { return e.whole.Error() }
+
+func (e *batchError) Is(target error) bool { return errors.Is(e.whole, target) }
+
+func (e *batchError) Unwrap() error { return e.items }
