@@ -33,6 +33,7 @@ type (
 	registered   struct{ N *int }
 	unregistered struct{ N int }
 	opaque       struct{ n int }
+	amount       struct{ *big.Int } // the promoted GobDecode panics on the zero value
 )
 
 type sample struct {
@@ -68,6 +69,7 @@ func (r *refusing) UnmarshalBinary([]byte) error { return errors.New("not today"
 func init() {
 	gob.Register(registered{})
 	gob.Register(refusing{})
+	gob.Register(amount{})
 	gob.Register(new(big.Int))
 	gob.Register(netip.Addr{})
 }
@@ -210,6 +212,12 @@ func TestRefusalNamesTheFieldAndTheRemedy(t *testing.T) {
 	_, err := open(t, samples, 1).Process(t.Context(), sample{Any: unregistered{}})
 	assert.ErrorContains(t, err, "field Any of")
 	assert.ErrorContains(t, err, "subprocess_test.unregistered, which needs gob.Register")
+}
+
+func TestTypeOnWhichGobPanicsIsRefused(t *testing.T) {
+	_, err := open(t, samples, 1).Process(t.Context(), sample{Any: amount{big.NewInt(1)}})
+	assert.NotErrorAs(t, err, new(*tunny.PanicError))
+	assert.ErrorContains(t, err, "subprocess_test.amount, which needs gob.Register and a zero value that gob can carry")
 }
 
 func TestValueThatContainsItselfIsRefused(t *testing.T) {

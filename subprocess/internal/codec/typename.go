@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"reflect"
 	"sync"
@@ -33,21 +34,36 @@ func nameOf(t reflect.Type) (string, error) {
 	if ok {
 		return known.(string), nil
 	}
-	name, err := baseName(pointee(t))
+	name, err := checkedName(t)
 	if err != nil {
-		return "", fmt.Errorf("an interface holds a %v, which needs gob.Register: %w", t, err)
+		return "", fmt.Errorf("an interface holds a %v, which needs gob.Register and a zero value that gob can carry: %w", t, err)
+	}
+	namesByType.Store(t, name)
+	return name, nil
+}
+
+// checkedName returns a name only if it leads back to t, which a named pointer's does not.
+func checkedName(t reflect.Type) (name string, err error) {
+	// Gob calls the zero value's methods, even those promoted from a nil pointer.
+	defer func() {
+		value := recover()
+		if value != nil {
+			err = fmt.Errorf("gob panicked: %v", value)
+		}
+	}()
+	name, err = baseName(pointee(t))
+	if err != nil {
+		return "", err
 	}
 	if t == pointee(t) {
 		name = " " + name
 	} else {
 		name = "*" + name
 	}
-	// A name that leads to another type, as a named pointer's does, must not be sent.
 	named, err := typeNamed(name)
 	if err != nil || named != t {
-		return "", fmt.Errorf("an interface holds a %v, which cannot be named to another process", t)
+		return "", errors.New("it does not come back from gob as itself")
 	}
-	namesByType.Store(t, name)
 	return name, nil
 }
 
