@@ -3,6 +3,7 @@
 package subprocess_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"testing"
@@ -59,6 +60,11 @@ func TestTypeThatCannotCrossPanicsNamingTheField(t *testing.T) {
 	assert.Contains(t, panicOf(func() {
 		subprocess.Func("x", func(context.Context, int) (function, error) { return function{}, nil })
 	}), "field Callback of")
+}
+
+func TestForeignTypeThatCannotCrossIsTracedToTheUsersField(t *testing.T) {
+	type request struct{ Body *bytes.Buffer }
+	assert.Contains(t, panicOf(func() { subprocess.Func("x", identity[request]) }), "field Body of")
 }
 
 func TestUnusableWorkerFailsNewPool(t *testing.T) {

@@ -214,6 +214,12 @@ func TestRefusalNamesTheFieldAndTheRemedy(t *testing.T) {
 	assert.ErrorContains(t, err, "subprocess_test.unregistered, which needs gob.Register")
 }
 
+func TestErrorInAValueIsRefusedWithTheFieldAndTheRemedy(t *testing.T) {
+	_, err := open(t, samples, 1).Process(t.Context(), sample{Any: errUndeclared})
+	assert.ErrorContains(t, err, "field Any of")
+	assert.ErrorContains(t, err, "send its text")
+}
+
 func TestTypeOnWhichGobPanicsIsRefused(t *testing.T) {
 	_, err := open(t, samples, 1).Process(t.Context(), sample{Any: amount{big.NewInt(1)}})
 	assert.NotErrorAs(t, err, new(*tunny.PanicError))

@@ -48,7 +48,7 @@ func (c Codec[T]) Decode(d *Decoder, value *T) error {
 	return d.err
 }
 
-// A fieldError says in which field a value or type was refused.
+// A fieldError says in which field a value was refused.
 type fieldError struct {
 	owner reflect.Type
 	index int

@@ -161,6 +161,9 @@ func (e *Encoder) entries(p *plan, v reflect.Value) error {
 func (e *Encoder) dynamic(held reflect.Value) error {
 	t := held.Type()
 	p, err := planFor(t)
+	if err != nil && t.Implements(reflect.TypeFor[error]()) {
+		return fmt.Errorf("an interface holds an error of type %v, which cannot cross; send its text", t)
+	}
 	if err != nil {
 		return err
 	}

@@ -82,15 +82,20 @@ func (begun planner) fields(t reflect.Type) ([]field, error) {
 			continue
 		}
 		if !reachable(f) {
-			return nil, inField(t, i, errUnexported)
+			return nil, inTypeField(t, f, errUnexported)
 		}
 		p, err := begun.plan(f.Type)
 		if err != nil {
-			return nil, inField(t, i, err)
+			return nil, inTypeField(t, f, err)
 		}
 		fields = append(fields, field{i, p})
 	}
 	return fields, nil
+}
+
+// inTypeField names every field on the way, since the innermost may be in another's package.
+func inTypeField(owner reflect.Type, f reflect.StructField, err error) error {
+	return fmt.Errorf("field %s of %v: %w", f.Name, owner, err)
 }
 
 func holdsNothing(f reflect.StructField) bool { return f.Name == "_" || f.Type.Size() == 0 }
