@@ -233,6 +233,30 @@ func TestValueThatContainsItselfIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "contains itself")
 }
 
+func TestLargeValueThatContainsItselfIsRefusedAsSuch(t *testing.T) {
+	pool := open(t, samples, 1)
+	payload := make([]byte, 1<<20)
+	ring := &sample{Bytes: payload}
+	ring.Next = &sample{Next: &sample{Next: ring}}
+	table := map[string]any{}
+	table["self"] = []any{payload, table}
+	for _, value := range []sample{*ring, {Any: table}} {
+		assert.ErrorContains(t, errorOf(pool.Process(t.Context(), value)), "contains itself")
+	}
+}
+
+func TestSliceThatHoldsItsOwnStartCrosses(t *testing.T) {
+	list := []any{1, nil}
+	list[1] = list[:1]
+	pool := open(t, samples, 1)
+	for range 8 { // at each depth
+		got, err := pool.Process(t.Context(), sample{Any: list})
+		require.NoError(t, err)
+		assert.Equal(t, list, got.Any)
+		list = []any{list, list}
+	}
+}
+
 func TestMessageOverTheLimitFailsItsJobAlone(t *testing.T) {
 	asInput, asResult := open(t, sliceEcho, 1), open(t, repeater, 1)
 	pids := children()

@@ -17,7 +17,23 @@ type Encoder struct {
 	partsSize int
 	tail      []byte
 	depth     int
+	landmark  landmark
 	types     []reflect.Type // those that the message has named
+}
+
+// A landmark is a pointer, slice or map that the encoder is inside. To meet it
+// again is to have gone round a cycle. It moves each time the depth doubles, as in
+// Brent's algorithm, so a cycle is found long before MaxDepth copies of it are made.
+type landmark struct {
+	value reflect.Value
+	depth int // 0 for none
+}
+
+func (l landmark) is(v reflect.Value) bool {
+	if l.depth == 0 || l.value.Type() != v.Type() || l.value.Pointer() != v.Pointer() {
+		return false
+	}
+	return v.Kind() != reflect.Slice || l.value.Len() == v.Len()
 }
 
 // Size returns the length of the message.
@@ -84,11 +100,18 @@ func (e *Encoder) reference(p *plan, v reflect.Value) error {
 	if v.IsNil() {
 		return nil
 	}
-	if e.depth == MaxDepth {
+	if e.depth == MaxDepth || e.landmark.is(v) {
 		return errTooDeep
 	}
+	outer := e.landmark
 	e.depth++
-	defer func() { e.depth-- }()
+	if e.depth >= 2*outer.depth && v.Kind() != reflect.Interface {
+		e.landmark = landmark{v, e.depth}
+	}
+	defer func() {
+		e.depth--
+		e.landmark = outer
+	}()
 
 	switch v.Kind() {
 	case reflect.Pointer:
