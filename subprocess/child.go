@@ -119,7 +119,7 @@ func (c *child) awaitExit(otherwise error) {
 	}
 	c.kill(otherwise)
 	<-c.dead
-	if !diedOfKill(c.state) { // it had gone by itself, and the parent was slow to hear
+	if c.state != nil && !diedOfKill(c.state) { // it had gone by itself, and the parent was slow to hear
 		c.forgetKill()
 	}
 }

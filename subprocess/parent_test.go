@@ -71,6 +71,10 @@ var scenarios = map[string]func(){
 		must(0, os.WriteFile(os.Args[0], []byte("#!/bin/sh\nexit 9\n"), 0o700))
 		fmt.Println(runOnce(echo("the old binary")))
 	},
+	"no status": func() {
+		signal.Ignore(syscall.SIGCHLD) // so the system reaps the children
+		fmt.Println(errorOf(must(actor.NewPool(1)).Process(context.Background(), scribbleAndClose(""))))
+	},
 	"slow start":  func() { runOnce(echo("")) },
 	"early exit":  printNewPoolError,
 	"parent only": func() { fmt.Println(errorOf(parentOnly.NewPool(1))) },
@@ -215,4 +219,8 @@ func TestChildOutlivesTheThreadThatStartedIt(t *testing.T) {
 		<-locked
 	}
 	assert.Equal(t, pid, childPID(t, pool))
+}
+
+func TestCrashIsToldThoughAnotherReapedTheChild(t *testing.T) {
+	assert.Contains(t, outputOf(t, "no status"), "the child died: status unknown, because it closed its pipe")
 }
