@@ -23,7 +23,8 @@
 //
 // An error keeps its text but not its type. [errors.Is] finds in it tunny's errors,
 // the context's and those of [WithErrors]. A panic is returned as a
-// [*tunny.PanicError] with the child's stack, and a death as a [*CrashError].
+// [*tunny.PanicError] with the child's stack, and a death as a [*CrashError]. A
+// [microbatch.Errors] keeps its entries.
 //
 // The package works on Unix. It is no sandbox: a child has all its parent's rights.
 package subprocess

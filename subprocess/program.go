@@ -101,6 +101,7 @@ func register(name string, serve func()) {
 
 // Main serves a child's Program and never returns. In the parent it returns at once.
 // Call it first in main, and in TestMain: each child repeats whatever comes before.
+// The exception is set-up that jobs need, such as flag.Parse, since a child runs nothing after.
 func Main() {
 	registry.Lock()
 	registry.mainCalled = true
