@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/tunny/tunny/subprocess/internal/codec"
@@ -20,6 +21,7 @@ type child struct {
 	conn        *conn
 	number      uint64           // of the last request
 	reached     bool             // some of the last request went into the pipe
+	hadJob      atomic.Bool      // any goroutine may read it
 	graceTimers chan *time.Timer // from interrupt to call
 	memory      *memoryWatch     // nil without a limit
 }
@@ -38,6 +40,7 @@ func (c *child) call(ctx context.Context, k kind) (reply, error) {
 	c.number++
 	request := header{kind: k, number: c.number}
 	if k == kindJob {
+		c.hadJob.Store(true)
 		request.deadline = wallDeadline(ctx)
 	}
 

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -126,6 +127,17 @@ func TestChildThatDiesIdleFailsNoJob(t *testing.T) {
 		}
 	}
 	assert.ErrorContains(t, crashOf(t, receive(t, reported)), "signal: killed")
+}
+
+func TestChildThatDiesBeforeItsFirstJobIsReplacedAfterAPause(t *testing.T) {
+	handler, reported := reports()
+	pool := open(t, actor, 1, handler)
+	eventually(t, func() bool { return pool.Stats().Idle == 1 }, "the child is not ready")
+	begin := time.Now()
+	require.NoError(t, syscall.Kill(children()[0], syscall.SIGKILL))
+	assert.ErrorAs(t, receive(t, reported), new(*subprocess.CrashError))
+	assert.GreaterOrEqual(t, time.Since(begin), 500*time.Millisecond)
+	assert.NotZero(t, childPID(t, pool))
 }
 
 func TestChildThatDiesIdleIsReplacedAndReportedUnasked(t *testing.T) {

@@ -10,8 +10,12 @@ import (
 	"github.com/tunny/tunny/subprocess/internal/codec"
 )
 
-// closeLimit is how long the Close of a child's worker may take.
-const closeLimit = 5 * time.Second
+const (
+	// closeLimit is how long the Close of a child's worker may take.
+	closeLimit = 5 * time.Second
+	// restartPause keeps children that die as soon as they are ready from being started in a tight loop.
+	restartPause = 500 * time.Millisecond
+)
 
 var (
 	boolCodec   = mustCross[bool]("bool")
@@ -90,9 +94,18 @@ func (w *worker[In, Out]) Ready(ctx context.Context) error {
 	// Not sooner: the pool would give Retire as the cause of a failed start, and hide the crash.
 	if !w.watched {
 		w.watched = true
-		context.AfterFunc(w.child.exited, func() { tunny.Retire(w.life) })
+		w.retireOnDeathOf(w.child)
 	}
 	return nil
+}
+
+func (w *worker[In, Out]) retireOnDeathOf(c *child) {
+	context.AfterFunc(c.exited, func() {
+		if !c.hadJob.Load() {
+			closedWithin(w.life.Done(), restartPause)
+		}
+		tunny.Retire(w.life)
+	})
 }
 
 // Process runs a job in the child.
