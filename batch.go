@@ -130,7 +130,11 @@ func (b *batch) cancelWaitingLocked(r result) {
 	}
 }
 
+// cancelRunningLocked acts once, though each job that it cancels comes back here through fail.
 func (b *batch) cancelRunningLocked(r result) {
+	if b.life.Ended() {
+		return
+	}
 	for _, entry := range b.entries.Running() {
 		b.engine.cancelLocked(entry.Value, r)
 	}

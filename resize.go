@@ -287,7 +287,7 @@ func (e *engine) removeWorker(w *workerWrapper) {
 	e.reconcileLocked()
 	e.releaseHeldJobsLocked(0)
 	// A stopped timer, a job's context or a stale offer may keep w reachable for a while.
-	w.typed, w.hooks, w.readier, w.failure = nil, nil, nil, nil
+	w.typed, w.hooks, w.readier, w.failure, w.lender = nil, nil, nil, nil, nil
 }
 
 const noSlot = -1

@@ -63,6 +63,10 @@ func (p *typedPool[In, Out]) joinStreak(ctx context.Context, q queued[In, Out], 
 	if p.engine.slowPath.Load()&queueWaits == 0 || p.describesJobs || p.discardTo != nil || ctx.Err() != nil {
 		return false
 	}
+	// A batch of children starts out of turn, and each dispatch recounts every streak that has begun.
+	if b != nil && p.engine.isChild(ctx) {
+		return false
+	}
 	joined, hadRoom := p.joinStreakIfRoom(q, b)
 	if !hadRoom && full == waitForRoom {
 		runtime.Gosched()

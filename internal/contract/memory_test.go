@@ -203,3 +203,35 @@ func TestAResultIsNotKeptWhileTheNextJobRuns(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIdlePoolKeepsNothingOfAParentThatReturnedBeforeItsChild(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		held := new(payload)
+		pointer := weak.Make(held)
+		ctx, cancel := context.WithTimeout(background, time.Second)
+		defer cancel()
+		parent := func(ctx context.Context) (int, error) {
+			defer runtime.KeepAlive(held)
+			return p.Process(ctx, sleep(2*time.Second))
+		}
+		require.Equal(t, context.DeadlineExceeded, errOf(p.Process(ctx, parent)))
+		time.Sleep(time.Minute)
+		requireCollected(t, pointer, "the parent's payload")
+	})
+}
+
+func TestToCancelAWideMapAllocatesInProportionToItsJobs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const jobs = 2000
+		p := newPool(t, jobs)
+		ctx, cancel := context.WithCancel(background)
+		mapping := start(func() ([]int, error) { return p.Map(ctx, slices.Repeat([]task{sleep(time.Second)}, jobs)) })
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		cancel()
+		require.Equal(t, context.Canceled, mapping.wait())
+		runtime.ReadMemStats(&after)
+		assert.Less(t, (after.TotalAlloc-before.TotalAlloc)/jobs, uint64(10_000))
+	})
+}
