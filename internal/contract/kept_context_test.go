@@ -190,3 +190,16 @@ func TestMemoryStaysFlatWhileJobsUseTheirContexts(t *testing.T) {
 		assert.Less(t, heapAfter, heap+128<<10)
 	})
 }
+
+func TestANestedCallsContextOutlivesCloseIfNoCallerCanCancel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1)
+		var kept context.Context
+		parent := func(ctx context.Context) (int, error) {
+			return p.Process(ctx, doing(func(ctx context.Context) { kept = ctx }))
+		}
+		require.NoError(t, errOf(p.Process(background, parent)))
+		p.Close()
+		assert.NoError(t, kept.Err())
+	})
+}

@@ -173,17 +173,20 @@ func (c *Context) RunningSince(ancestor *Context) (n int) {
 }
 
 // forgetReturnedAncestor leaves c as its pool's one stand-in among the ancestors that have
-// returned. An endless chain of jobs that each hand on the next then keeps no chain of contexts.
+// returned, and a closed pool with none. An endless chain of jobs that each hand on the next
+// then keeps no chain of contexts.
 func (c *Context) forgetReturnedAncestor() {
 	for link, ok := c.caller.(*inherited); ok; {
 		ancestor := link.origin.Load()
-		switch {
-		case ancestor == nil:
+		if ancestor == nil {
 			return
-		case ancestor.owner.Table != c.owner.Table:
-			link, ok = ancestor.caller.(*inherited)
-		case ancestor.state.Load() == returned:
+		}
+		table := ancestor.owner.Table
+		switch {
+		case ancestor.state.Load() == returned && (table == c.owner.Table || table.closed.Load()):
 			link.origin.CompareAndSwap(ancestor, Origin(ancestor.caller))
+		case table != c.owner.Table:
+			link, ok = ancestor.caller.(*inherited)
 		default:
 			return
 		}
@@ -194,6 +197,7 @@ func (c *Context) forgetReturnedAncestor() {
 // makes no chain of contexts. Only a Context, an observer or a lane function ever wraps it.
 type inherited struct {
 	life     context.Context // for Done and Err
+	jobsLife *Life           // nil unless life is that of the job that it came from
 	governor context.Context // the life of the first caller
 	values   context.Context
 	origin   atomic.Pointer[Context]
@@ -253,6 +257,7 @@ func Inherit(ctx context.Context, by Governor) context.Context {
 	c.deadline, c.hasDeadline = c.life.Deadline()
 	if c.life == context.Context(origin) {
 		c.life = origin.attach()
+		c.jobsLife = origin.life.Load()
 	}
 	return c
 }

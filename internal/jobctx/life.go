@@ -16,6 +16,7 @@ var ErrFinished = fmt.Errorf("%w: its job or batch has finished", context.Cancel
 type Life struct {
 	source context.Context // what it ends with, until it is attached
 	cause  atomic.Pointer[error]
+	table  *Table // nil unless it is one of a Table's
 
 	deadline time.Time
 	expiry   error // the cause at the deadline; nil if it has none

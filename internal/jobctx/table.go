@@ -23,7 +23,11 @@ type Table struct {
 }
 
 // NewTable returns an open table.
-func NewTable() *Table { return &Table{root: NewLife(context.Background())} }
+func NewTable() *Table {
+	t := new(Table)
+	t.root = &Life{source: context.Background(), table: t}
+	return t
+}
 
 // lifeFor returns a life that ends with caller, or with the table.
 func (t *Table) lifeFor(caller context.Context) *Life {
@@ -31,13 +35,16 @@ func (t *Table) lifeFor(caller context.Context) *Life {
 	if done == nil {
 		return t.root
 	}
+	if c, ok := caller.(*inherited); ok && c.jobsLife != nil && c.jobsLife.table == t {
+		return c.jobsLife // or a chain of calls would make a chain of lives
+	}
 	t.mu.Lock()
 	shared := t.lives[done].Value()
 	t.mu.Unlock()
 	if shared != nil {
 		return shared
 	}
-	fresh := NewLife(caller)
+	fresh := &Life{source: caller, table: t}
 	if fresh.Context().Err() != nil { // this calls the caller's code, so not under the lock
 		return fresh
 	}
