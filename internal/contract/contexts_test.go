@@ -157,3 +157,17 @@ func TestAJobThatResubmitsItselfDoesNotConsultTheContextsOfAllItsForebears(t *te
 		assert.Less(t, calls.Load(), int64(50*generations))
 	})
 }
+
+func TestWorkQueuedUnderATimeoutOfItsOwnOutlivesItsJobsPoolThroughWithoutCancel(t *testing.T) {
+	keepers.each(t, func(t *testing.T, r *route) {
+		other := newPool(t, 1)
+		var f *tunny.Future[int]
+		require.NoError(t, r.run(t.Context(), doing(func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Hour)
+			t.Cleanup(cancel)
+			f = submit(ctx, t, other, obeying(time.Second))
+		})))
+		r.Close()
+		assert.NoError(t, errOf(f.Wait(background)))
+	})
+}

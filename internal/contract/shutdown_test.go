@@ -240,3 +240,30 @@ func TestShutdownKeepsItsDeadlineAtSizeZero(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(begin))
 	})
 }
+
+// A slowContext takes an hour over the first Err after it is armed.
+type slowContext struct {
+	context.Context
+	armed atomic.Bool
+}
+
+func (c *slowContext) Err() error {
+	if c.armed.Swap(false) {
+		time.Sleep(time.Hour)
+	}
+	return c.Context.Err()
+}
+
+func TestShutdownFailsAJobThatHasAWorkerAndHasYetToStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, ctx := newPool(t, 0), &slowContext{Context: background}
+		var runs atomic.Int64
+		f := submit(ctx, t, p, count(&runs))
+		ctx.armed.Store(true) // its worker asks just before it starts the job
+		p.SetSize(1)
+		require.Equal(t, context.DeadlineExceeded, p.Shutdown(timeout(t, time.Second)))
+		assert.Equal(t, tunny.ErrPoolNotRunning, errOf(f.Wait(timeout(t, time.Second))))
+		p.Close()
+		assert.Zero(t, runs.Load())
+	})
+}
