@@ -59,6 +59,7 @@ type lifecycle struct {
 // An attempt is a worker's constructor and first Ready.
 type attempt struct {
 	began      time.Duration
+	stalled    bool
 	firstBuild chan<- error      // nil unless New or NewOf waits for the constructor
 	renewal    chan<- error      // nil unless Renew waits for the attempt
 	unbuilt    *[]*workerWrapper // those that the same goroutine is to build next
@@ -103,7 +104,9 @@ func (w *workerWrapper) start() step {
 		w.failure = errRetiredAtBirth
 		return step{action: leave}
 	}
-	e.rebuilds.buildTime = e.nowLocked() - a.began
+	if !a.stalled { // which says nothing of how long the next will take
+		e.rebuilds.buildTime = e.nowLocked() - a.began
+	}
 	e.roster.Ready(w.member)
 	e.applyRosterChangesLocked() // so that its predecessor takes no job once Renew has heard
 	tell(&a.renewal, nil)
@@ -258,6 +261,7 @@ func (w *workerWrapper) getReady() step {
 	if w.engine.cfg.stallTimeout > 0 {
 		w.unwatch()
 	}
+	w.engine.watchdog.noteReady()
 	return w.findWork(false)
 }
 
@@ -342,7 +346,7 @@ func (w *workerWrapper) retire() {
 		e.lock()
 	}
 	if w.attempt != nil {
-		w.failAttemptLocked()
+		w.failAttemptLocked(w.failure)
 	}
 	w.leaveLocked(e.roster.Replace)
 	w.unwatchLocked()
@@ -376,8 +380,8 @@ func closerOf(hooks any) func() error {
 }
 
 // failAttemptLocked fails the work that has no other worker to hope for.
-func (w *workerWrapper) failAttemptLocked() {
-	e, a, err := w.engine, w.attempt, w.failure
+func (w *workerWrapper) failAttemptLocked(err error) {
+	e, a := w.engine, w.attempt
 	if a.firstBuild != nil {
 		tell(&a.firstBuild, err)
 		e.closeLocked() // or the roster would try again
@@ -393,6 +397,9 @@ func (w *workerWrapper) failAttemptLocked() {
 	hopeless := e.roster.Fail(w.member)
 	// One worker that retires at once need not cost a call, though a run of them must.
 	if !hopeless || err == errRetiredAtBirth && w.member.Backoff == 0 { //nolint:errorlint // ours, unwrapped
+		return
+	}
+	if a.stalled && !e.closed { // calls wait for the fresh worker, but Close must end
 		return
 	}
 	if e.closed || e.backlog.Calls() > 0 {

@@ -51,6 +51,7 @@ func (e *engine) publishSize(n int) {
 func (e *engine) setSize(n int) {
 	mustBeSize(n, e.roster.Floor(n))
 	buildsHere := e.factory.turn != nil && !e.hooks.builders.HasCurrent()
+	waits := !e.hooks.poolGoroutines.HasCurrent()
 	e.lock()
 	if e.closed {
 		e.mu.Unlock()
@@ -61,11 +62,14 @@ func (e *engine) setSize(n int) {
 	if buildsHere {
 		added = e.addUpToFloorLocked()
 	}
-	shrunk := e.whenLocked(func() bool { return e.roster.Seated() <= max(n, e.roster.Size()) })
+	var shrunk <-chan struct{}
+	if waits {
+		shrunk = e.whenLocked(func() bool { return e.roster.Seated() <= max(n, e.roster.Size()) })
+	}
 	e.dispatchAndUnlock()
 
 	e.buildInTurn(&added)
-	if !isClosed(shrunk) && !e.hooks.poolGoroutines.HasCurrent() {
+	if waits {
 		<-shrunk
 	}
 }

@@ -3,6 +3,7 @@ package tunny
 import (
 	"cmp"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/tunny/tunny/internal/list"
@@ -29,7 +30,7 @@ type watchdog struct {
 	watchesReady  bool
 	allReadySince time.Duration // since when every worker is known to be in Ready, or never
 	startsSeen    uint64        // the engine's starts, as of then
-	readyReported bool
+	readyReported atomic.Bool   // and no Ready has returned since; a worker clears it without the lock
 }
 
 // A stall is something that a worker should soon be done with. With neither a job nor
@@ -120,12 +121,16 @@ func (w *workerWrapper) stalledLocked() {
 	case s.hook != "":
 		e.hooks.reportLater(err)
 	}
+	if w.attempt != nil {
+		w.attempt.stalled = true
+	}
 	if e.cfg.stallTimeout == 0 {
 		e.roster.Hung(w.member)
 		return
 	}
 	if w.attempt != nil {
-		tell(&w.attempt.renewal, err)
+		w.failAttemptLocked(err)
+		w.cancel()
 	}
 	e.roster.Stalled(w.member)
 }
@@ -147,12 +152,20 @@ func (w *workerWrapper) writeOffLocked() {
 	w.engine.unlistLocked(w)
 }
 
+// noteReady has the next hang in Ready reported too.
+func (d *watchdog) noteReady() {
+	if d.readyReported.Load() {
+		d.readyReported.Store(false)
+	}
+}
+
 // watchReadinessLocked is for work that has no worker. Ready runs after every job, so it is
 // too costly to watch each by default.
 func (e *engine) watchReadinessLocked() {
 	d := &e.watchdog
-	if !d.watchesReady && e.cfg.stallTimeout == 0 && (!d.readyReported || d.startsSeen != e.starts) {
-		d.allReadySince, d.readyReported = never, false
+	if !d.watchesReady && e.cfg.stallTimeout == 0 && (!d.readyReported.Load() || d.startsSeen != e.starts) {
+		d.allReadySince = never
+		d.readyReported.Store(false)
 		e.checkReadinessLocked()
 	}
 }
@@ -168,7 +181,7 @@ func (e *engine) checkReadinessLocked() {
 	case d.allReadySince == never || d.startsSeen != e.starts:
 		d.allReadySince, d.startsSeen = now, e.starts
 	case now-d.allReadySince >= defaultStall:
-		d.readyReported = true
+		d.readyReported.Store(true)
 		e.hooks.reportLater(errAllInReady)
 		return
 	}

@@ -216,3 +216,83 @@ func TestWithAStallTimeoutAFirstConstructorThatHangsFailsNewOf(t *testing.T) {
 		assert.EqualValues(t, 4, f.closed.Load(), "it is closed if it ever returns")
 	})
 }
+
+// dialsForEver is a constructor that, while down is set, returns only when its context ends.
+func dialsForEver(down *atomic.Bool, dialling *atomic.Int64) func(context.Context, int) error {
+	return func(ctx context.Context, _ int) error {
+		if !down.Load() {
+			return nil
+		}
+		dialling.Add(1)
+		defer dialling.Add(-1)
+		<-ctx.Done()
+		return ctx.Err()
+	}
+}
+
+func TestWithAStallTimeoutCloseEndsThoughEveryConstructorStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var down atomic.Bool
+		p := (&factory{onBuild: dialsForEver(&down, new(atomic.Int64))}).pool(t, 1, quiet(), tunny.WithStallTimeout(time.Second))
+		down.Store(true)
+		require.Error(t, errOf(p.Process(background, fail(tunny.ErrWorkerBroken))))
+		call := process(background, p, give(1))
+		advance(time.Minute)
+		require.False(t, call.returned(), "calls wait while the pool is open")
+		assert.NoError(t, p.Shutdown(timeout(t, time.Hour)))
+		assert.ErrorIs(t, call.wait(), tunny.ErrStalled)
+	})
+}
+
+func TestWithAStallTimeoutOneSlotProbesForConstructorsThatStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var down atomic.Bool
+		var dialling atomic.Int64
+		p := (&factory{onBuild: dialsForEver(&down, &dialling)}).pool(t, 1, quiet(), tunny.WithStallTimeout(time.Second))
+		down.Store(true)
+		p.SetSize(20)
+		advance(time.Minute)
+		assert.LessOrEqual(t, dialling.Load(), int64(1))
+		down.Store(false)
+		advance(time.Minute)
+		assert.Equal(t, 20, p.Stats().Idle)
+	})
+}
+
+func TestAConstructorThatOnceHungDoesNotDelayAFailedMap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := (&factory{onBuild: func(_ context.Context, id int) error {
+			if id == 3 {
+				time.Sleep(time.Hour)
+			}
+			return nil
+		}}).pool(t, 2, quiet())
+		require.Error(t, errOf(p.Process(background, fail(tunny.ErrWorkerBroken))))
+		advance(2 * time.Hour)
+		failing := func(context.Context) (int, error) {
+			time.Sleep(time.Second)
+			return 0, errBoom
+		}
+		assert.Equal(t, time.Second, timeTaken(func() {
+			assert.ErrorIs(t, errOf(p.Map(background, []task{untilCancelled, failing})), errBoom)
+		}))
+	})
+}
+
+func TestEachTimeThatEveryWorkerHangsInReadyIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var pause atomic.Int64
+		errs, handler := handled()
+		p := (&factory{onReady: func(context.Context, int) error {
+			time.Sleep(time.Duration(pause.Swap(0)))
+			return nil
+		}}).pool(t, 1, handler)
+		for range 2 {
+			pause.Store(int64(10 * time.Minute))
+			require.NoError(t, errOf(p.Process(background, give(1))))
+			require.Error(t, errOf(p.Process(timeout(t, 5*time.Minute), give(1))))
+			advance(time.Hour)
+		}
+		assert.Len(t, errs.all(), 2)
+	})
+}

@@ -235,3 +235,17 @@ func TestToCancelAWideMapAllocatesInProportionToItsJobs(t *testing.T) {
 		assert.Less(t, (after.TotalAlloc-before.TotalAlloc)/jobs, uint64(10_000))
 	})
 }
+
+func TestSetSizeFromJobsKeepsNothingDuringAShrink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const calls = 5000
+		p := (&factory{onClose: func(id int) error { return takeASecond(background, id) }}).pool(t, 2)
+		shrink := doing(func(context.Context) { p.SetSize(1) })
+		_, before := footprint()
+		for range calls {
+			require.NoError(t, errOf(p.Process(background, shrink)))
+		}
+		_, after := footprint()
+		assert.Less(t, int64(after)-int64(before), int64(64*calls))
+	})
+}

@@ -170,12 +170,8 @@ func (r *Roster) Add(demand int) *Member {
 }
 
 // AddSuccessor returns a member to build, which takes old's seat when that leaves. If old
-// only stands by, it is dismissed, and the new member stands by in its stead.
+// only stands by, the new member does so in its stead once it is ready.
 func (r *Roster) AddSuccessor(old *Member) *Member {
-	if standby := old; standby.phase == Standby {
-		old = standby.predecessor
-		r.Dismiss(standby)
-	}
 	m := r.newMember(Starting)
 	m.predecessor, old.successor = old, m
 	return m
@@ -247,7 +243,7 @@ func (r *Roster) Ready(m *Member) {
 	}
 	r.backoff = 0
 	r.setPhase(m, Standby)
-	if m.predecessor.phase == Starting {
+	if m.predecessor.phase != Serving {
 		r.Dismiss(m.predecessor)
 	} else {
 		r.DismissAfterJob(m.predecessor)
@@ -303,15 +299,22 @@ func (r *Roster) Leave(m *Member) {
 	if m.seated {
 		r.staying--
 	}
-	if m.predecessor != nil {
-		m.predecessor.successor, m.predecessor = nil, nil
+	p, s := m.predecessor, m.successor
+	m.predecessor, m.successor = nil, nil
+	if p != nil {
+		p.successor = s
 	}
-	s := m.successor
 	if s == nil {
 		return
 	}
-	m.successor, s.predecessor = nil, nil
-	if surplus {
+	s.predecessor = p
+	if p != nil { // m had no seat yet, so s waits for the same one
+		return
+	}
+	if surplus || !m.seated {
+		if s.phase == Standby {
+			r.seat(s) // so that the shrink waits for its Close
+		}
 		r.Dismiss(s)
 		return
 	}
