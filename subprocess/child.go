@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"github.com/tunny/tunny/subprocess/internal/codec"
@@ -19,9 +18,9 @@ const grace = 100 * time.Millisecond
 type child struct {
 	*process
 	conn        *conn
-	number      uint64           // of the last request
-	reached     bool             // some of the last request went into the pipe
-	hadJob      atomic.Bool      // any goroutine may read it
+	number      uint64 // of the last request
+	reached     bool   // some of the last request went into the pipe
+	hadJob      bool
 	graceTimers chan *time.Timer // from interrupt to call
 	memory      *memoryWatch     // nil without a limit
 }
@@ -40,7 +39,7 @@ func (c *child) call(ctx context.Context, k kind) (reply, error) {
 	c.number++
 	request := header{kind: k, number: c.number}
 	if k == kindJob {
-		c.hadJob.Store(true)
+		c.hadJob = true
 		request.deadline = wallDeadline(ctx)
 	}
 

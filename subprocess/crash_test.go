@@ -136,7 +136,7 @@ func TestChildThatDiesBeforeItsFirstJobIsReplacedAfterAPause(t *testing.T) {
 	begin := time.Now()
 	require.NoError(t, syscall.Kill(children()[0], syscall.SIGKILL))
 	assert.ErrorAs(t, receive(t, reported), new(*subprocess.CrashError))
-	assert.GreaterOrEqual(t, time.Since(begin), 500*time.Millisecond)
+	assert.GreaterOrEqual(t, time.Since(begin), 250*time.Millisecond)
 	assert.NotZero(t, childPID(t, pool))
 }
 

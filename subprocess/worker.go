@@ -14,7 +14,7 @@ const (
 	// closeLimit is how long the Close of a child's worker may take.
 	closeLimit = 5 * time.Second
 	// restartPause keeps children that die as soon as they are ready from being started in a tight loop.
-	restartPause = 500 * time.Millisecond
+	restartPause = 250 * time.Millisecond
 )
 
 var (
@@ -94,18 +94,9 @@ func (w *worker[In, Out]) Ready(ctx context.Context) error {
 	// Not sooner: the pool would give Retire as the cause of a failed start, and hide the crash.
 	if !w.watched {
 		w.watched = true
-		w.retireOnDeathOf(w.child)
+		context.AfterFunc(w.child.exited, func() { tunny.Retire(w.life) })
 	}
 	return nil
-}
-
-func (w *worker[In, Out]) retireOnDeathOf(c *child) {
-	context.AfterFunc(c.exited, func() {
-		if !c.hadJob.Load() {
-			closedWithin(w.life.Done(), restartPause)
-		}
-		tunny.Retire(w.life)
-	})
 }
 
 // Process runs a job in the child.
@@ -159,6 +150,9 @@ func (w *worker[In, Out]) Close() error {
 		return w.unreported
 	}
 	defer w.dropChild()
+	if child.exited.Err() != nil && !child.hadJob {
+		time.Sleep(restartPause) // here, the worker gets no job, and its replacement waits
+	}
 	timer := time.AfterFunc(closeLimit, func() { child.kill(fmt.Errorf("its Close took over %v", closeLimit)) })
 	defer timer.Stop()
 	_, err := ask(context.Background(), w, kindClose, boolCodec)
