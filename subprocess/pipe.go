@@ -26,7 +26,8 @@ const (
 )
 
 // A pipe gives up on a message that stands still. That is for the parent: the
-// child's ends are blocking, and refuse the deadlines.
+// child's ends are blocking, and refuse the deadlines. The parent's would answer a lone
+// caller sooner if they were too, but each job would keep one of its Ps from other work.
 type pipe struct {
 	file    *os.File
 	timed   bool  // false between messages, when a read waits as long as the job takes
