@@ -83,11 +83,7 @@ func newMixedModel(t *testing.T, r *rand.Rand) *mixedModel {
 			return m.keys[j.key].lane
 		}),
 	}
-	for _, opt := range []tunny.Option{tunny.WithInline(), tunny.WithQueueSize(r.IntN(3)), tunny.WithIdleTimeout(time.Millisecond, 0)} {
-		if r.IntN(4) == 0 {
-			opts = append(opts, opt)
-		}
-	}
+	opts = append(opts, drawNestingOptions(r)...)
 	if m.cancels && r.IntN(2) == 0 {
 		m.writesOff = true
 		opts = append(opts, tunny.WithStallTimeout(2*time.Millisecond))

@@ -55,14 +55,20 @@ func TestModelOfNestedCalls(t *testing.T) {
 	})
 }
 
-func newNestedModel(t *testing.T, r *rand.Rand) *nestedModel {
-	m := &nestedModel{t: t, lends: r.IntN(4) > 0, cancels: r.IntN(2) == 0}
-	opts := []tunny.Option{tunny.WithErrorHandler(func(err error) { assert.ErrorIs(t, err, errBoom, "only panics are reported") })}
+// drawNestingOptions returns some of the options that change how a child gets its worker.
+func drawNestingOptions(r *rand.Rand) (opts []tunny.Option) {
 	for _, opt := range []tunny.Option{tunny.WithInline(), tunny.WithQueueSize(r.IntN(3)), tunny.WithIdleTimeout(time.Millisecond, 0)} {
 		if r.IntN(4) == 0 {
 			opts = append(opts, opt)
 		}
 	}
+	return opts
+}
+
+func newNestedModel(t *testing.T, r *rand.Rand) *nestedModel {
+	m := &nestedModel{t: t, lends: r.IntN(4) > 0, cancels: r.IntN(2) == 0}
+	opts := []tunny.Option{tunny.WithErrorHandler(func(err error) { assert.ErrorIs(t, err, errBoom, "only panics are reported") })}
+	opts = append(opts, drawNestingOptions(r)...)
 	if r.IntN(2) == 0 {
 		if m.lends {
 			m.keyLimit = r.IntN(3)
