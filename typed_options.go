@@ -48,6 +48,7 @@ func WithLanes[In any](laneOf func(context.Context, In) Lane) Option {
 //
 // The job whose turn it is waits for room, and holds no worker meanwhile. The next in turn
 // passes it if that fits. Those that pass hold at most total less its cost, so it is never starved.
+// A child that its parent waits for passes whenever it fits.
 //
 // cost runs once for each job, on the goroutine that offers it. The call panics if it is
 // negative, and the pool's constructor if In is not its input type.
